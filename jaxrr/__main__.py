@@ -1,0 +1,3 @@
+from jaxrr.cli import main
+
+main()

@@ -1,0 +1,26 @@
+"""The shell. Each command imports the library only when it runs, so that `--help` is instant."""
+
+import os
+import sys
+
+import platformdirs
+import typer
+
+from jaxrr.errors import InputError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+@app.callback()
+def _root() -> None:
+    """Bayesian survey inference: small-area estimates and randomized response."""
+
+
+def main() -> None:
+    # The shell owns its process, so it may set what the library leaves alone.
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", platformdirs.user_cache_dir("jaxrr"))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
+    try:
+        app()
+    except (InputError, OSError) as error:
+        sys.exit(f"Error: {error}")

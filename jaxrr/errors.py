@@ -1,0 +1,14 @@
+"""The one exception for input that jaxrr cannot use."""
+
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """Its message names the cause and the fix, and is all that the shell prints."""
+
+
+def listed(values: Iterable[object], most: int = 5) -> str:
+    """The first few values, for a message."""
+    shown = [repr(str(value)) if isinstance(value, str) else str(value) for value in values]
+    rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + rest

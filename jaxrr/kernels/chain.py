@@ -1,0 +1,46 @@
+"""The scan that runs every kernel."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, PRNGKeyArray, PyTree
+
+if TYPE_CHECKING:
+    from blackjax import SamplingAlgorithm
+
+
+def _position(state: Any, info: Any) -> PyTree:
+    return state.position
+
+
+def run_chain(
+    key: PRNGKeyArray,
+    algorithm: "SamplingAlgorithm",
+    state: PyTree,
+    draws: int,
+    warmup: int | Array = 0,
+    thin: int | Array = 1,
+    keep: Callable[[Any, Any], PyTree] = _position,
+) -> tuple[PyTree, PyTree]:
+    """Take `warmup + draws * thin` steps. Returns the last state and `keep(state, info)` by draw.
+
+    The step is compiled once, and `warmup` and `thin` may be traced, so that changing them
+    compiles nothing.
+    """
+    shapes = jax.eval_shape(lambda: keep(*algorithm.step(key, state)))
+    blank = jax.tree.map(lambda leaf: jnp.zeros((draws, *leaf.shape), leaf.dtype), shapes)
+
+    def advance(step: Array, carry: tuple[PyTree, PyTree]) -> tuple[PyTree, PyTree]:
+        state, info = algorithm.step(jax.random.fold_in(key, step), carry[0])
+        # Steps that are not kept land in the slot of the next kept one, which overwrites them.
+        slot = jnp.maximum(step - warmup, 0) // thin
+
+        def store(kept: Array, value: Array) -> Array:
+            return lax.dynamic_update_index_in_dim(kept, value, slot, 0)
+
+        return state, jax.tree.map(store, carry[1], keep(state, info))
+
+    return lax.fori_loop(0, warmup + draws * thin, advance, (state, blank))

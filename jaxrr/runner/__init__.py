@@ -1,0 +1,1 @@
+"""Compiling kernels, and running them in batches over cores and devices."""
