@@ -12,3 +12,8 @@ def listed(values: Iterable[object], most: int = 5) -> str:
     shown = [repr(str(value)) if isinstance(value, str) else str(value) for value in values]
     rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
     return ", ".join(shown[:most]) + rest
+
+
+def check_level(level: float) -> None:
+    if not 0 < level < 1:
+        raise InputError(f"level must be between 0 and 1, such as 0.95, not {level}.")
