@@ -1,0 +1,1 @@
+"""Survey weights, sampling and direct estimates."""
