@@ -1,5 +1,7 @@
 """Checking survey weights, and what they leave of the sample size."""
 
+from typing import overload
+
 import numpy as np
 import pandas as pd
 
@@ -31,7 +33,13 @@ def checked_weights(
     return weights
 
 
-def effective_size(weights: np.ndarray, groups: np.ndarray | None = None) -> float | np.ndarray:
+@overload
+def effective_size(weights: np.ndarray, groups: None = None) -> float: ...
+@overload
+def effective_size(weights: np.ndarray, groups: np.ndarray, n_groups: int = 0) -> np.ndarray: ...
+def effective_size(
+    weights: np.ndarray, groups: np.ndarray | None = None, n_groups: int = 0
+) -> float | np.ndarray:
     """Kish's (sum of weights)² / (sum of squared weights): in all, or for each group code.
 
     Rows with a negative code are in no group, and a group with no weight has size 0.
@@ -41,16 +49,20 @@ def effective_size(weights: np.ndarray, groups: np.ndarray | None = None) -> flo
         squares = weights @ weights
         return float(weights.sum() ** 2 / squares) if squares else 0.0
     bins = np.maximum(np.asarray(groups, np.intp), -1) + 1
-    totals, squares = np.bincount(bins, weights)[1:], np.bincount(bins, weights**2)[1:]
+    totals, squares = (np.bincount(bins, one, n_groups + 1)[1:] for one in (weights, weights**2))
     return np.divide(totals**2, squares, out=np.zeros(len(totals)), where=squares > 0)
+
+
+def row_number(index: pd.Index, at: int | np.integer) -> int:
+    """Counted from 1. Rows keep the numbers that they had in the file after others are dropped."""
+    return int(index[at] if index.dtype.kind in "iu" else at) + 1
 
 
 def _refuse(values: pd.Series, bad: np.ndarray, fault: str) -> None:
     if not bad.any():
         return
     at, others = int(bad.argmax()), int(bad.sum()) - 1
-    # Rows keep their numbers in the file after others are dropped.
-    row = values.index[at] + 1 if values.index.dtype.kind in "iu" else at + 1
+    row = row_number(values.index, at)
     value = "" if fault == "missing" else f" ({values.iloc[at]})"
     raise InputError(
         f"The weight in row {row} of column {values.name!r} is {fault}{value}"

@@ -132,7 +132,7 @@ def _read_cells(
                 column_names=names, skip_rows=skip, encoding=encoding, use_threads=False
             ),
             pa.csv.ParseOptions(
-                separator, newlines_in_values=True, invalid_row_handler=skip_if_empty
+                delimiter=separator, newlines_in_values=True, invalid_row_handler=skip_if_empty
             ),
             pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )

@@ -1,0 +1,145 @@
+"""Direct estimates: each domain's weighted shares, from its own rows alone."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxrr.errors import InputError, listed
+from jaxrr.survey.hajek import Design, hajek, replicate_sd
+from jaxrr.survey.intervals import beta_interval, wald_interval
+from jaxrr.survey.replicates import replicate_columns, replicate_scales
+from jaxrr.survey.weights import checked_weights, effective_size, row_number
+from jaxrr.tables import Missing, as_frame
+from jaxrr.tables.labels import MISSING, group_rows, identifier_codes, response_levels
+
+__all__ = ["beta_interval", "direct", "hajek", "wald_interval"]
+
+_RESULT_COLUMNS = ("category", "estimate", "sd", "lower", "upper", "sample_size")
+
+
+def direct(
+    data: Any,
+    response: str,
+    *,
+    weights: str | None = None,
+    by: str | Sequence[str] | None = None,
+    strata: str | None = None,
+    cluster: str | None = None,
+    single_cluster: str = "adjust",
+    replicate_weights: Sequence[str] | None = None,
+    replicate_method: str | None = None,
+    replicate_scale: float | Sequence[float] | None = None,
+    fay: float | None = None,
+    missing: Missing = (),
+    order: Iterable[Any] | None = None,
+    level: float = 0.95,
+    interval: str = "beta",
+) -> pd.DataFrame:
+    """Hájek shares of each category in each domain of `by`, with design-based standard errors.
+
+    The design is `strata` and `cluster`, or `replicate_weights` with a `replicate_method` ("brr",
+    "fay" with `fay`, "jackknife", "sdr", "bootstrap") or a `replicate_scale`. Rows that lack the
+    response or a `by` label stay in the design; `attrs["rows_left_out"]` counts them.
+    The columns are those of `by`, then category, estimate, sd, lower, upper and sample_size.
+    """
+    by, replicates = _names("by", by), _names("replicate_weights", replicate_weights)
+    _check_options(by, single_cluster, level, interval)
+    replication = (replicate_method, fay, replicate_scale)
+    if replicated := (replicate_weights is not None or any(x is not None for x in replication)):
+        scales = replicate_scales(len(replicates), *replication)
+        if strata is not None or cluster is not None or weights is None:
+            raise InputError(
+                "Replicate weights go with `weights`, and take the place of `strata` and `cluster`."
+            )
+    single = _single_names(response=response, weights=weights, strata=strata, cluster=cluster)
+    frame = as_frame(data, columns=[*single, *by, *replicates], missing=missing)
+
+    levels = response_levels(frame[response], "nominal", order)
+    answers, row_weights = levels.codes(frame[response]), checked_weights(frame, weights)
+    domains, keys = group_rows(frame, by)
+    if not len(keys):
+        raise InputError(f"No row has a value in each of the columns {listed(by)}.")
+    left_out = (answers < 0) | (domains < 0)
+    domains[left_out | (row_weights == 0)] = MISSING
+    design = _design_codes(frame, strata), _design_codes(frame, cluster)
+    estimate, sd, sample_size = hajek(
+        answers,
+        row_weights,
+        domains,
+        len(keys),
+        len(levels),
+        *design,
+        single_cluster=single_cluster,
+    )
+
+    degrees = np.full(len(keys), np.inf)
+    if replicated:
+        columns = replicate_columns(frame, replicates, row_weights)
+        sd, emptied = replicate_sd(answers, domains, estimate, zip(columns, scales, strict=True))
+        # A domain inside one cluster keeps its shares in every replicate that keeps it at all.
+        degrees = np.where(emptied & (sd.max(axis=1) < 1e-12), 0, len(replicates) - 1)
+    elif cluster is not None:
+        degrees = _degrees_of_freedom(Design(len(frame), *design), domains, len(keys))
+    if interval == "wald":
+        lower, upper = wald_interval(estimate, sd, level)
+    else:
+        kish = effective_size(row_weights, domains, len(keys))
+        lower, upper = beta_interval(estimate, sd, kish[:, None], level, degrees[:, None])
+
+    result = _tidy(keys, levels.labels, [estimate, sd, lower, upper], sample_size)
+    result.attrs["rows_left_out"] = int(left_out.sum())
+    return result
+
+
+def _names(option: str, names: str | Iterable[str] | None) -> list[str]:
+    names = [] if names is None else [names] if isinstance(names, str) else list(names)
+    if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
+        raise InputError(f"`{option}` must list names of columns, each once, not {listed(names)}.")
+    return names
+
+
+def _single_names(**options: str | None) -> list[str]:
+    for option, name in options.items():
+        if not isinstance(name, str | None):
+            raise InputError(f"`{option}` must name one column, but is a {type(name).__name__}.")
+    return [name for name in options.values() if name is not None]
+
+
+def _check_options(by: list[str], single_cluster: str, level: float, interval: str) -> None:
+    if clashes := [name for name in by if name in _RESULT_COLUMNS]:
+        raise InputError(f"The result has its own column {listed(clashes)}. Rename yours.")
+    if single_cluster not in ("adjust", "certainty"):
+        raise InputError(f"single_cluster must be 'adjust' or 'certainty', not {single_cluster!r}.")
+    if interval not in ("beta", "wald"):
+        raise InputError(f"interval must be 'beta' or 'wald', not {interval!r}.")
+    if not 0 < level < 1:
+        raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level}.")
+
+
+def _design_codes(frame: pd.DataFrame, name: str | None) -> np.ndarray | None:
+    if name is None:
+        return None
+    codes = identifier_codes(frame[name])
+    if (absent := codes < 0).any():
+        raise InputError(
+            f"Column {name!r} is missing in row {row_number(frame.index, absent.argmax())}. "
+            "Every row needs its place in the design: fill it in or drop the row."
+        )
+    return codes
+
+
+def _degrees_of_freedom(design: Design, domains: np.ndarray, n_domains: int) -> np.ndarray:
+    """Clusters less strata in each domain; at least 1 wherever two clusters can be compared."""
+    clusters, strata = design.domain_counts(domains, n_domains)
+    return np.maximum(clusters - strata, clusters > 1)
+
+
+def _tidy(
+    keys: pd.DataFrame, categories: pd.Index, figures: list[np.ndarray], sample_size: np.ndarray
+) -> pd.DataFrame:
+    domain, category = np.indices((len(keys), len(categories))).reshape(2, -1)
+    columns = [categories[category], *(one.ravel() for one in figures), sample_size[domain]]
+    result = keys.take(domain).reset_index(drop=True)
+    return result.assign(**dict(zip(_RESULT_COLUMNS, columns, strict=True)))

@@ -1,0 +1,148 @@
+"""Hájek shares by domain and their standard errors, on arrays.
+
+A share is p = sum(w y) / W over a domain's rows, with W = sum(w). Its linearised variance is that
+of the total of the scores z = w (y - p) / W, which are 0 outside the domain, with clusters drawn
+with replacement: the sum over strata of n / (n - 1) * sum((z - mean z)²) over n cluster totals.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+
+def hajek(
+    answers: np.ndarray,
+    weights: np.ndarray,
+    domains: np.ndarray,
+    n_domains: int,
+    n_categories: int,
+    strata: np.ndarray | None = None,
+    clusters: np.ndarray | None = None,
+    *,
+    single_cluster: str = "adjust",
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """estimate[domain, category], sd[domain, category] and sample_size[domain].
+
+    All but `weights` are integer codes. A row with a negative answer or domain, or with no weight,
+    is in no estimate but stays in the design. Clusters are nested in strata. A stratum with one
+    cluster is measured against the whole sample's mean ("adjust") or adds nothing ("certainty").
+    """
+    weights = np.asarray(weights, float)
+    cells = _cells(answers, domains, n_domains, n_categories)
+    totals = _sums(cells, weights, n_domains, n_categories)
+    estimate = _shares(totals)
+    inside = (cells < totals.size) & (weights > 0)
+    if strata is None and clusters is None:
+        squares = _sums(cells, weights**2, n_domains, n_categories)
+        others = squares.sum(axis=1, keepdims=True) - squares
+        spread = squares * (1 - estimate) ** 2 + others * estimate**2
+        spread *= len(weights) / max(len(weights) - 1, 1)
+    else:
+        rows = Design(len(weights), strata, clusters)
+        spread = _design_spread(rows, inside, cells, weights, estimate, single_cluster)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        sd = np.sqrt(np.maximum(spread, 0)) / totals.sum(axis=1, keepdims=True)
+    return estimate, sd, _sums(cells[inside], None, n_domains, n_categories).sum(axis=1)
+
+
+def replicate_sd(
+    answers: np.ndarray,
+    domains: np.ndarray,
+    estimate: np.ndarray,
+    replicates: Iterable[tuple[np.ndarray, float]],
+) -> tuple[np.ndarray, np.ndarray]:
+    """The root of sum(scale * (replicate's share - estimate)²) over pairs of weights and scale.
+
+    A replicate that gives a domain no weight is left out there; the second result marks those
+    domains.
+    """
+    n_domains, n_categories = estimate.shape
+    cells = _cells(answers, domains, n_domains, n_categories)
+    variance, emptied = 0 * estimate, np.zeros(n_domains, bool)
+    for weights, scale in replicates:
+        shares = _shares(_sums(cells, weights, n_domains, n_categories))
+        variance += scale * np.nan_to_num(shares - estimate) ** 2
+        emptied |= np.isnan(shares[:, 0])
+    return np.sqrt(variance), emptied
+
+
+class Design:
+    """Each row's cluster, and each cluster's stratum, numbered from 0."""
+
+    def __init__(self, n_rows: int, strata: np.ndarray | None, clusters: np.ndarray | None) -> None:
+        strata = np.zeros(n_rows, np.int32) if strata is None else np.asarray(strata)
+        if clusters is None:
+            self.cluster, self.stratum = np.arange(n_rows), strata
+        else:
+            self.cluster, self.stratum, _ = _pairs(strata, np.asarray(clusters))
+
+    def domain_counts(self, domains: np.ndarray, n_domains: int) -> tuple[np.ndarray, np.ndarray]:
+        """How many clusters and how many strata hold rows of each domain."""
+        inside = domains >= 0
+        _, cluster, by_cluster = _pairs(self.cluster[inside], domains[inside])
+        _, _, by_stratum = _pairs(self.stratum[cluster], by_cluster)
+        return (
+            np.bincount(by_cluster, minlength=n_domains),
+            np.bincount(by_stratum, minlength=n_domains),
+        )
+
+
+def _design_spread(
+    design: Design,
+    inside: np.ndarray,
+    cells: np.ndarray,
+    weights: np.ndarray,
+    estimate: np.ndarray,
+    single_cluster: str,
+) -> np.ndarray:
+    """W² times the variance. Only the parts of clusters that lie in a domain are ever formed."""
+    n_domains, n_categories = estimate.shape
+    domains, answers = (one.astype(np.int32) for one in np.divmod(cells[inside], n_categories))
+    weights = weights[inside]
+    if len(design.stratum) == len(inside):  # each row is a cluster: nothing to add up
+        part, cluster, domain = np.arange(len(weights)), design.cluster[inside], domains
+    else:
+        part, cluster, domain = _pairs(design.cluster[inside], domains)
+    block, block_stratum, block_domain = _pairs(design.stratum[cluster], domain)
+    size = np.bincount(design.stratum)[block_stratum]
+    factor = np.where(size > 1, size / np.maximum(size - 1, 1), float(single_cluster == "adjust"))
+    # The mean score of the whole sample is 0, so a single cluster is simply left uncentred.
+    centring = np.where(size > 1, 1 / size, 0)
+    part_weights = np.bincount(part, weights)
+    spread = np.empty_like(estimate)
+    for category in range(n_categories):
+        scores = np.bincount(part, weights * (answers == category))
+        scores = scores - estimate[domain, category] * part_weights
+        about_mean = np.bincount(block, scores**2) - centring * np.bincount(block, scores) ** 2
+        spread[:, category] = np.bincount(block_domain, factor * about_mean, n_domains)
+    return spread
+
+
+def _pairs(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each row's number among the distinct pairs, and the two codes of each pair."""
+    width = int(second.max(initial=0)) + 1
+    numbers, pairs = pd.factorize(first.astype(np.int64) * width + second)
+    return numbers, *np.divmod(pairs, width)
+
+
+def _cells(
+    answers: np.ndarray, domains: np.ndarray, n_domains: int, n_categories: int
+) -> np.ndarray:
+    """Each row's flat (domain, category), with one more cell at the end for rows in none."""
+    answers, domains = np.asarray(answers), np.asarray(domains)
+    cells = domains.astype(np.intp) * n_categories + answers
+    cells[(answers < 0) | (domains < 0)] = n_domains * n_categories
+    return cells
+
+
+def _sums(
+    cells: np.ndarray, weights: np.ndarray | None, n_domains: int, n_categories: int
+) -> np.ndarray:
+    sums = np.bincount(cells, weights, n_domains * n_categories + 1)
+    return sums[:-1].reshape(n_domains, n_categories)
+
+
+def _shares(totals: np.ndarray) -> np.ndarray:
+    whole = totals.sum(axis=1, keepdims=True)
+    return np.divide(totals, whole, out=np.full(totals.shape, np.nan), where=whole != 0)
