@@ -1,0 +1,194 @@
+"""Designs whose device differs between respondents, among them the two-group designs."""
+
+import inspect
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxrr.designs.base import (
+    Design,
+    Device,
+    check_design,
+    check_identified,
+    places,
+    plain,
+    probability,
+    yes_or_no,
+)
+from jaxrr.designs.binary import Binary
+from jaxrr.errors import InputError, listed
+from jaxrr.tables import require_columns
+
+MOST_DEVICES = 1000
+
+
+@dataclass(frozen=True)
+class TwoGroup(Design):
+    """A design with a second unknown, which groups with different `p` identify.
+
+    `p` maps each group's label in the column `arm` to its probability. A sequence is for groups
+    1, 2, ..., and a lone number makes one arm of a `ByArm`.
+    """
+
+    p: Any
+    arm: str | None = None
+
+    def __post_init__(self) -> None:
+        given = self.p if isinstance(self.p, Mapping) else dict(enumerate(np.ravel(self.p), 1))
+        name = f"{type(self).__name__}'s p"
+        checked = {label: probability(name, p) for label, p in given.items()}
+        vars(self)["p"] = checked
+        _check_labels(checked)
+        if len(checked) > 1:
+            check_identified(self.device)
+
+    def chances_of_yes(self, p: np.ndarray, extra: float) -> tuple[Any, Any]:
+        """Without the trait and with it."""
+        raise NotImplementedError
+
+    @property
+    def device(self) -> Device:
+        p = np.array(list(self.p.values()))
+        at_zero, at_one = (yes_or_no(*self.chances_of_yes(p, extra)) for extra in (0, 1))
+        return Device(at_zero, at_one - at_zero)
+
+    def arms(self, frame: pd.DataFrame) -> tuple[Device, np.ndarray]:
+        check_identified(self.device)
+        return self.device, _arm_of_rows(frame, self.arm, list(self.p))
+
+
+@dataclass(frozen=True)
+class UnrelatedUnknown(TwoGroup):
+    """The question with probability `p`, otherwise an innocuous one whose `rate` is unknown."""
+
+    extra = "rate"
+
+    def chances_of_yes(self, p: np.ndarray, extra: float) -> tuple[Any, Any]:
+        return (1 - p) * extra, p + (1 - p) * extra
+
+
+@dataclass(frozen=True)
+class LieDetector(TwoGroup):
+    """Those with the trait should say yes, and a share `t` do. The others say no with chance `p`."""
+
+    extra = "t"
+
+    def chances_of_yes(self, p: np.ndarray, extra: float) -> tuple[Any, Any]:
+        return 1 - p, extra
+
+
+@dataclass(frozen=True)
+class CheaterDetection(TwoGroup):
+    """A yes is forced with probability `p`, and cheaters say no whatever happens.
+
+    The trait is an honest yes, with share π. `compliance` is β / (1 − π): of the others, the
+    share who are an honest no rather than cheaters.
+    """
+
+    extra = "compliance"
+
+    def chances_of_yes(self, p: np.ndarray, extra: float) -> tuple[Any, Any]:
+        return p * extra, 1.0
+
+
+@dataclass(frozen=True)
+class ByArm(Design):
+    """A design for each label in the column `arm`. Counts by arm follow the order of `designs`."""
+
+    arm: str | None
+    designs: Mapping[Any, Design]
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.designs, Mapping):
+            raise InputError("ByArm takes a column and a mapping, like {'a': Warner(0.7), ...}.")
+        vars(self)["designs"] = dict(self.designs)
+        _check_labels(self.designs)
+        for label, design in self.designs.items():
+            check_design(design)
+            if len(design.device.base) > 1:
+                raise InputError(f"The arm {label!r} must have one device: give it one p.")
+        if len({design.truths for design in self.designs.values()}) > 1:
+            raise InputError("Every arm must have the same categories, in the same order.")
+        if len(extras := {design.extra for design in self.designs.values()} - {None}) > 1:
+            raise InputError(f"Arms may share one more unknown, not {listed(sorted(extras))}.")
+        check_identified(self.device)
+
+    @property
+    def device(self) -> Device:
+        return _stacked([design.device for design in self.designs.values()])
+
+    @property
+    def extra(self) -> str | None:
+        return next((design.extra for design in self.designs.values() if design.extra), None)
+
+    @property
+    def truths(self) -> tuple[Hashable, ...]:
+        return next(iter(self.designs.values())).truths
+
+    @property
+    def spellings(self) -> Mapping[Any, int]:
+        return dict(pair for design in self.designs.values() for pair in design.spellings.items())
+
+    def arms(self, frame: pd.DataFrame) -> tuple[Device, np.ndarray]:
+        return self.device, _arm_of_rows(frame, self.arm, list(self.designs))
+
+
+class ByRow(Design):
+    """A one-group design whose probabilities are in columns, as in `ByRow(Warner, p="chance")`."""
+
+    def __init__(self, kind: type[Binary], **parameters: str | float) -> None:
+        if not (isinstance(kind, type) and issubclass(kind, Binary)):
+            raise InputError("ByRow takes a kind of one-group design, as in ByRow(Warner, p='p').")
+        if set(parameters) != set(names := inspect.signature(kind).parameters):
+            raise InputError(f"{kind.__name__} needs a column or a number for {listed(names)}.")
+        self.kind, self.parameters = kind, parameters
+
+    def __repr__(self) -> str:
+        settings = "".join(f", {name}={value!r}" for name, value in self.parameters.items())
+        return f"ByRow({self.kind.__name__}{settings})"
+
+    @property
+    def device(self) -> Device:
+        raise InputError(f"{self} has no device until it meets a table. Use ByArm without one.")
+
+    @property
+    def spellings(self) -> Mapping[Any, int]:
+        return self.kind.__new__(self.kind).spellings
+
+    def arms(self, frame: pd.DataFrame) -> tuple[Device, np.ndarray]:
+        columns = {name: one for name, one in self.parameters.items() if isinstance(one, str)}
+        require_columns(frame, list(columns.values()))
+        settings = pd.DataFrame(
+            self.parameters | {name: frame[one].to_numpy() for name, one in columns.items()},
+            index=range(len(frame)),
+        )
+        distinct = settings.dropna().drop_duplicates()
+        if not 0 < len(distinct) <= MOST_DEVICES:
+            raise InputError(
+                f"{self} finds {len(distinct):,} different devices, and takes 1 to"
+                f" {MOST_DEVICES:,}. Check the columns, or round their probabilities."
+            )
+        devices = [self.kind(**row).device for row in distinct.to_dict("records")]
+        arm = settings.groupby(list(settings), sort=False).ngroup()
+        return _stacked(devices), arm.fillna(-1).to_numpy(int)
+
+
+def _stacked(devices: Sequence[Device]) -> Device:
+    return Device(*(np.concatenate(parts) for parts in zip(*devices, strict=True)))
+
+
+def _check_labels(arms: Mapping[Any, Any]) -> None:
+    if not arms or len({plain(label) for label in arms}) < len(arms):
+        raise InputError(f"A design needs arms with different labels, not [{listed(arms)}].")
+
+
+def _arm_of_rows(frame: pd.DataFrame, column: str | None, labels: Sequence[Any]) -> np.ndarray:
+    if column is None:
+        raise InputError("This design has several arms: name the column that holds them in `arm`.")
+    require_columns(frame, [column])
+    known = {label: place for place, label in enumerate(labels)}
+    fix = " Give each of its labels a device, or leave those rows out."
+    return places(frame[column], known, f"The arm column {column!r}", fix)

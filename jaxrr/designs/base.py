@@ -1,0 +1,147 @@
+"""What every design shares: its device, reading a table through it, and simulating answers."""
+
+import numbers
+from collections.abc import Hashable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from jaxrr.errors import InputError, listed
+
+if TYPE_CHECKING:
+    from jax import Array
+
+YES_AND_NO = {0: 0, "no": 0, "n": 0, "false": 0, 1: 1, "yes": 1, "y": 1, "true": 1}
+
+
+class Device(NamedTuple):
+    """P(answer | truth) as `base + extra * slope`, both shaped [arm, answer, truth].
+
+    `extra` is the second unknown of a two-group design, in [0, 1]; other designs have a slope of
+    zero. For a yes-or-no answer or a trait, 0 is no and 1 is yes.
+    """
+
+    base: np.ndarray
+    slope: np.ndarray
+
+    def matrix(self, extra: Any = 0.0) -> np.ndarray:
+        return self.base + extra * self.slope
+
+
+class Design:
+    """A way to ask a sensitive question."""
+
+    @property
+    def device(self) -> Device:
+        raise NotImplementedError
+
+    @property
+    def extra(self) -> str | None:
+        """The name of the second unknown, if there is one."""
+        return None
+
+    @property
+    def truths(self) -> tuple[Hashable, ...]:
+        return (0, 1)
+
+    @property
+    def spellings(self) -> Mapping[Any, int]:
+        """The place in the device of each way to write an answer."""
+        return YES_AND_NO
+
+    def arms(self, frame: pd.DataFrame) -> tuple[Device, np.ndarray]:
+        """The device, and each row's arm in it: -1 where that is missing."""
+        return self.device, np.zeros(len(frame), int)
+
+    def answers(self, column: pd.Series, coding: Mapping[Any, Any] | None = None) -> np.ndarray:
+        """Each row's answer as its place in the device: -1 where it is missing.
+
+        `coding` translates the column's own codes, as in {1: "yes", 2: "no", 9: None}.
+        """
+        known = self.spellings
+        if coding is not None:
+            meanings = places(pd.Series(list(coding.values()), dtype=object), known, "The coding")
+            known = dict(zip(coding, meanings, strict=True))
+        fix = " Say what each code means with `coding`, and which stand for a missing answer."
+        return places(column, known, f"The answer column {column.name!r}", fix)
+
+    def randomize(
+        self, key: "Array", truth: ArrayLike, arm: ArrayLike | None = None, extra: Any = None
+    ) -> "Array":
+        """Simulate answers. `truth`, `arm` and the result are places in the device, from 0."""
+        import jax
+        import jax.numpy as jnp
+
+        matrix = self.matrix(extra)
+        if arm is None and len(matrix) > 1:
+            raise InputError(f"This design has {len(matrix)} arms: give each respondent's `arm`.")
+        indices = []
+        for name, values, size in ("arm", arm, len(matrix)), ("truth", truth, matrix.shape[2]):
+            values = 0 if values is None else values
+            if not isinstance(values, jax.core.Tracer):
+                values = np.asarray(values)
+                if not np.isin(values, range(size)).all():
+                    raise InputError(f"`{name}` must hold only {listed(range(size))}.")
+            indices.append(jnp.asarray(values).astype(int))
+        return jax.random.categorical(key, jnp.log(matrix)[indices[0], :, indices[1]])
+
+    def matrix(self, extra: Any = None) -> np.ndarray:
+        """P(answer | truth) as [arm, answer, truth], given the second unknown if there is one."""
+        if self.extra is None:
+            return self.device.base
+        if extra is None:
+            raise InputError(f"This design also depends on {self.extra!r}: give it as `extra`.")
+        if isinstance(extra, numbers.Real):
+            probability("extra", extra)
+        return self.device.matrix(extra)
+
+
+def yes_or_no(without_trait: ArrayLike, with_trait: ArrayLike) -> np.ndarray:
+    """The matrix [arm, answer, truth] that has these chances of a yes."""
+    yes = np.stack(np.broadcast_arrays(*np.atleast_1d(without_trait, with_trait)), -1)
+    return np.clip(np.stack([1.0 - yes, yes], axis=1), 0, 1)
+
+
+def probability(name: str, value: Any) -> float:
+    if not isinstance(value, numbers.Real) or not 0 <= float(value) <= 1:
+        raise InputError(f"{name} must be a probability, from 0 to 1, not {value!r}.")
+    return float(value)
+
+
+def plain(label: Any) -> Any:
+    """One spelling for a label, so that 1, 1.0 and " 1" are the same, as are "Yes" and "yes"."""
+    try:
+        return float(label)
+    except (TypeError, ValueError):
+        return str(label).strip().casefold()
+
+
+def places(column: pd.Series, known: Mapping[Any, int], what: str, fix: str = "") -> np.ndarray:
+    """Look each value up in `known`, refusing strangers. Missing and blank values get -1."""
+    lookup = {"": -1} | {plain(label): place for label, place in known.items()}
+    codes, values = pd.factorize(column)
+    if strangers := [value for value in values if plain(value) not in lookup]:
+        raise InputError(
+            f"{what} has {listed(strangers)}, but the design knows only {listed(known, 12)}.{fix}"
+        )
+    return np.array([*(lookup[plain(value)] for value in values), -1])[codes]
+
+
+def check_design(design: Any) -> None:
+    if not isinstance(design, Design):
+        raise InputError(f"`design` must be like jaxrr.designs.Warner(0.8), not {design!r}.")
+
+
+def check_identified(device: Device) -> None:
+    """Refuse arms that no number of answers could tell the trait from the second unknown with."""
+    if not device.slope.any():
+        return
+    trait, extra = 0.37, 0.61  # any point off the edges shows the rank
+    changes = device.matrix(extra)[:, 1] @ [-1, 1], device.slope[:, 1] @ [1 - trait, trait]
+    if np.linalg.matrix_rank(np.stack(changes), tol=1e-9) < 2:
+        raise InputError(
+            "This design has two unknowns, so it needs two groups with different values of p,"
+            " such as p=(0.2, 0.8)."
+        )
