@@ -72,7 +72,7 @@ class UnrelatedUnknown(TwoGroup):
 
 @dataclass(frozen=True)
 class LieDetector(TwoGroup):
-    """Those with the trait should say yes, and a share `t` do. The others say no with chance `p`."""
+    """Those with the trait should say yes, and a share `t` do. Others say no with chance `p`."""
 
     extra = "t"
 
@@ -160,7 +160,7 @@ class ByRow(Design):
 
     def arms(self, frame: pd.DataFrame) -> tuple[Device, np.ndarray]:
         columns = {name: one for name, one in self.parameters.items() if isinstance(one, str)}
-        require_columns(frame, list(columns.values()))
+        frame = require_columns(frame, list(columns.values()))
         settings = pd.DataFrame(
             self.parameters | {name: frame[one].to_numpy() for name, one in columns.items()},
             index=range(len(frame)),
@@ -188,7 +188,7 @@ def _check_labels(arms: Mapping[Any, Any]) -> None:
 def _arm_of_rows(frame: pd.DataFrame, column: str | None, labels: Sequence[Any]) -> np.ndarray:
     if column is None:
         raise InputError("This design has several arms: name the column that holds them in `arm`.")
-    require_columns(frame, [column])
+    frame = require_columns(frame, [column])
     known = {label: place for place, label in enumerate(labels)}
     fix = " Give each of its labels a device, or leave those rows out."
     return places(frame[column], known, f"The arm column {column!r}", fix)

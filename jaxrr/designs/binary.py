@@ -73,7 +73,7 @@ class Crosswise(Warner):
 
 @dataclass(frozen=True)
 class Disguised(Warner):
-    """Name the colour (1 is red) of a card from your deck: a share `p` red for yes, 1 − p for no."""
+    """The colour (1 is red) of a card from your deck: a share `p` red for yes, 1 − p for no."""
 
 
 @dataclass(frozen=True)
