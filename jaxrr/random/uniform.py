@@ -1,21 +1,69 @@
-"""Uniform variates that are cheaper than `jax.random.uniform` and finer near 0."""
+"""Uniform and normal variates that run and compile faster than `jax.random`'s.
+
+A key gives a 64-bit seed, and the word at each position is a keyed hash of that position. Page p
+of a seed is the positions from p·size up to (p + 1)·size; a seed has 2³² positions in all.
+"""
 
 import math
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+import numpy as np
+from jax import Array, lax
 from jax.typing import DTypeLike
 
 
 def uniforms(key: Array, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """Uniform on (0, 1), using every bit near 0, which is where rare events should be put."""
-    info = jnp.finfo(dtype)
-    count = math.prod(shape) * info.bits // 32
-    # Threefry whatever the caller's key is: philox does not compile when sharded in jax 0.10.2.
-    key = jax.random.wrap_key_data(jax.random.bits(key, (2,), jnp.uint32), impl="threefry2x32")
-    # split keeps both words of each threefry block, so it costs half as much as bits.
-    words = jax.random.key_data(jax.random.split(key, (count + 1) // 2)).ravel()[:count]
-    words = words.reshape(info.bits // 32, *shape).astype(dtype)
-    values = words[0] * 2.0**-32 + (words[1] * 2.0**-64 if info.bits == 64 else 0)
-    return jnp.clip(values, 2.0 ** -(info.bits + 1), 1 - float(info.epsneg))
+    return uniform_page(seeds(key), 0, math.prod(shape), dtype).reshape(shape)
+
+
+def seeds(key: Array, shape: tuple[int, ...] = ()) -> Array:
+    """Independent seeds of two words each, from one key of any kind."""
+    words = jax.random.key_data(key)
+    if words.shape != (2,):
+        words = jax.random.bits(key, (2,), jnp.uint32)
+    # Hashed twice, since keys such as key(0) and key(1) differ in one bit. Threefry would do, but
+    # on a CPU each use of it compiles to a dozen kernels.
+    return word_page(word_page(words, 0, 2), 0, 2 * math.prod(shape)).reshape(*shape, 2)
+
+
+def word_page(seed: Array, page: int | Array, size: int) -> Array:
+    """32 random bits each: Wellons's triple32 mixer, with a seed word in two of its rounds."""
+    position = jnp.uint32(page) * np.uint32(size) + jnp.arange(size, dtype=jnp.uint32)
+    word = position + seed[0]
+    word = ((word ^ (word >> 17)) * np.uint32(0xED5AD4BB)) ^ seed[1]
+    word = (word ^ (word >> 11)) * np.uint32(0xAC4C1B51)
+    word = (word ^ (word >> 15)) * np.uint32(0x31848BAB)
+    # The mixer alone is a permutation, which would sample without replacement.
+    return (word ^ (word >> 14)) + position
+
+
+def uniform_page(seed: Array, page: int | Array, size: int, dtype: DTypeLike) -> Array:
+    """Uniform on (0, 1), in steps of 2⁻³¹ near 0 (2⁻⁶³ in float64)."""
+    magnitude = jnp.abs(_signed_page(seed, page, size, dtype))
+    return jnp.minimum(magnitude, 1 - float(jnp.finfo(dtype).epsneg))
+
+
+def normal_page(seed: Array, page: int | Array, size: int, dtype: DTypeLike) -> Array:
+    """Standard normal by Box and Muller's method, from this page and the next."""
+    radius = jnp.sqrt(-2 * jnp.log(uniform_page(seed, page, size, dtype)))
+    return radius * _sine(math.pi / 2 * _signed_page(seed, page + 1, size, dtype))
+
+
+def _signed_page(seed: Array, page: int | Array, size: int, dtype: DTypeLike) -> Array:
+    """Uniform on [−1, 1] and never 0. A CPU converts signed integers faster than unsigned."""
+    whole = lax.bitcast_convert_type(word_page(seed, page, size), jnp.int32).astype(dtype)
+    if jnp.finfo(dtype).bits == 32:
+        return (whole + 0.5) * 2.0**-31
+    fraction = (word_page(~seed, page, size).astype(dtype) + 0.5) * 2.0**-32
+    return (whole + fraction) * 2.0**-31
+
+
+def _sine(angle: Array) -> Array:
+    """Taylor's series, to rounding error within ±π/2. XLA does not vectorise its own sine."""
+    terms = 6 if angle.dtype == jnp.float32 else 11
+    total = jnp.zeros_like(angle)
+    for term in reversed(range(terms)):
+        total = 1 / math.factorial(2 * term + 1) - angle**2 * total
+    return angle * total

@@ -1,0 +1,146 @@
+"""Pólya-Gamma draws for any shape h >= 0 and tilt z, under jit, vmap and scan.
+
+A draw is an inverse Gaussian plus a Poisson number of jumps, about one for each unit of h, which
+is exact. Rows of large h use a series instead, where their jumps would take longer.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple, NoReturn
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike, DTypeLike
+
+from jaxrr.errors import InputError
+from jaxrr.random.pg_jumps import Line, add_jumps, lay_out
+from jaxrr.random.pg_series import LEAST_SHAPE, series
+from jaxrr.random.transforms import inverse_gaussian
+from jaxrr.random.uniform import normal_page, seeds, uniform_page
+
+MOST_EXACT_SHAPE = 500.0  # a float32 total of many more jumps than this loses the small ones
+
+
+class Sizes(NamedTuple):
+    block: int  # the most rows that are drawn together
+    chunks: int  # a chunk of jumps is a block's rows over this
+
+
+CPU_SIZES = Sizes(block=2**16 - 1, chunks=8)  # small enough to stay in cache
+ACCELERATOR_SIZES = Sizes(block=2**21, chunks=1)  # few trips round any loop
+
+
+class Block(NamedTuple):
+    """What a block of rows needs that does not depend on z."""
+
+    h: Array  # NaN where it is not a valid shape
+    use_series: Array
+    line: Line
+
+
+def polya_gamma(
+    key: Array,
+    h: ArrayLike,
+    z: ArrayLike = 0.0,
+    shape: tuple[int, ...] | None = None,
+    dtype: DTypeLike | None = None,
+) -> Array:
+    """Draw PG(h, z), in the default float type unless `dtype` says otherwise.
+
+    h = 0 gives 0; a negative h or a non-finite argument gives NaN in that element alone.
+    """
+    dtype = _float_type(float if dtype is None else dtype)
+    h, z = jnp.asarray(h, dtype), jnp.asarray(z, dtype)
+    shape = jnp.broadcast_shapes(h.shape, z.shape) if shape is None else shape
+    h, z = jnp.broadcast_to(h, shape), jnp.broadcast_to(z, shape)
+    return polya_gamma_sampler(h.ravel())(key, z.ravel()).reshape(h.shape)
+
+
+def polya_gamma_sampler(h: ArrayLike) -> Callable[[Array, ArrayLike], Array]:
+    """`draw(key, z)`, which is `polya_gamma(key, h, z)` with the work on the vector h done once."""
+    h = jnp.asarray(h)
+    h = h.astype(_float_type(jnp.result_type(h, float)))
+    if h.ndim != 1:
+        raise InputError(f"h has shape {h.shape}, but a sampler needs a vector: pass h.ravel()")
+    if h.size == 0:
+        return lambda key, z: h
+    sizes = CPU_SIZES if jax.default_backend() == "cpu" else ACCELERATOR_SIZES
+    blocks = _prepare(h, sizes)
+
+    def draw(key: Array, z: ArrayLike) -> Array:
+        return _draw(key, blocks, jnp.broadcast_to(jnp.asarray(z, h.dtype), h.shape), sizes)
+
+    return draw
+
+
+def _float_type(dtype: DTypeLike) -> DTypeLike:
+    dtype = jax.dtypes.canonicalize_dtype(dtype)
+    if dtype not in (jnp.float32, jnp.float64):
+        raise InputError(f"Pólya-Gamma draws are float32 or float64, not {dtype}")
+    return dtype
+
+
+def _in_blocks(values: Array, sizes: Sizes) -> Array:
+    count = math.ceil(values.size / sizes.block)
+    return jnp.pad(values, (0, -values.size % count)).reshape(count, -1)
+
+
+def _each_block(function: Callable[..., Any], *arguments: Any) -> Any:
+    return lax.map(lambda block: function(*block), arguments)
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def _prepare(h: Array, sizes: Sizes) -> Block:
+    return _each_block(_prepare_block, _in_blocks(h, sizes))
+
+
+def _prepare_block(h: Array) -> Block:
+    h = jnp.where((h >= 0) & (h < jnp.inf), h, jnp.nan)
+    large = jnp.where(h > LEAST_SHAPE, h, 0)
+    # The series runs on every row of the block or on none, and costs about a jump a row.
+    use_series = (large.sum() > h.size) | (large.max() > MOST_EXACT_SHAPE)
+    exact = (h > 0) & ~(use_series & (h > LEAST_SHAPE))
+    return Block(h, use_series, lay_out(jnp.where(exact, h, 0)))
+
+
+@functools.partial(jax.jit, static_argnums=3)
+def _draw(key: Array, blocks: Block, z: Array, sizes: Sizes) -> Array:
+    blocks, z = _without_derivative((blocks, z))
+    count, rows = blocks.h.shape
+    draw = functools.partial(_draw_block, chunk=16 * math.ceil(rows / (16 * sizes.chunks)))
+    draws = _each_block(draw, seeds(key, (count, 3)), blocks, _in_blocks(z, sizes))
+    return draws.ravel()[: z.size]
+
+
+def _draw_block(seed: Array, block: Block, z: Array, chunk: int) -> Array:
+    h, row_seed = block.h, seed[2]
+    root = normal_page(row_seed, 0, h.size, h.dtype)
+    side = functools.partial(uniform_page, row_seed, 2, h.size, h.dtype)
+    ratio, _ = inverse_gaussian(root, side(), h * _scale(z) / 2)
+    draws = jnp.where(jnp.isfinite(z), h / _scale(z) / 2 * ratio, jnp.nan)
+
+    def with_series(draws: Array) -> Array:
+        # The side and scale are made again, since sharing them would store them in every draw.
+        head = normal_page(row_seed, 3, h.size, h.dtype)
+        large = series(h, jnp.abs(z), _scale(z), head, root, side())
+        return jnp.where((h > LEAST_SHAPE) & jnp.isfinite(z), large, draws)
+
+    draws = lax.cond(block.use_series, with_series, lambda draws: draws, draws)
+    return add_jumps(seed[:2], block.line, z, draws, chunk)
+
+
+def _scale(z: Array) -> Array:
+    """√(π² + z²), without overflow."""
+    return jnp.where(jnp.abs(z) < 1e9, jnp.sqrt(math.pi**2 + z**2), jnp.abs(z))
+
+
+@jax.custom_jvp
+def _without_derivative(values: Any) -> Any:
+    return values
+
+
+@_without_derivative.defjvp
+def _refuse_derivative(*_: object) -> NoReturn:
+    raise TypeError("A Pólya-Gamma draw has no derivative: wrap h and z in jax.lax.stop_gradient")

@@ -1,0 +1,43 @@
+"""PG(h, z) for large h, from its series Σ Gamma(h)/d_k with d_k = 2π²(k − ½)² + z²/2.
+
+The first term is kept. A shifted inverse Gaussian matches three cumulants of the rest.
+"""
+
+import math
+
+import jax.numpy as jnp
+from jax import Array
+from scipy.special import zeta
+
+from jaxrr.random.transforms import centred_gamma, inverse_gaussian
+
+LEAST_SHAPE = 6.0  # from here up the Kolmogorov distance is under 2e-5, whatever z is
+
+
+def series(h: Array, z: Array, scale: Array, head: Array, root: Array, side: Array) -> Array:
+    """The draw for z >= 0 and scale √(π² + z²), from two normals and the uniform `side`."""
+    second, third = tail_sums(z, scale)
+    spread = second**2 / third
+    _, deviation = inverse_gaussian(root, side, 2.25 * h * scale * (spread * second / third))
+    # The exact mean plus two centred terms, so that a huge h loses only the last roundings.
+    tail = 1.5 * (h / scale) * spread * deviation
+    first = 2 * centred_gamma(head, h) / scale / scale
+    mean = h * jnp.where(z < 1e-2, 1 / 4 - z**2 / 48 + z**4 / 480, jnp.tanh(z / 2) / z / 2)
+    return mean + (first + tail)
+
+
+def tail_sums(z: Array, scale: Array) -> tuple[Array, Array]:
+    """scale³·Σ d⁻² and scale⁵·Σ d⁻³ over k >= 2; the powers of the scale prevent underflow."""
+
+    def taylor(power: int) -> Array:
+        total = jnp.zeros_like(z)
+        for n in reversed(range(12)):
+            moment = float(zeta(2 * (power + n), 1.5)) / (2 * math.pi**2) ** (power + n)
+            total = math.comb(power + n - 1, n) * moment - total * (z**2 / 2)
+        return total * scale ** (2 * power - 1)
+
+    decay = jnp.exp(-z)
+    tanh, z_sech2, stretch = (1 - decay) / (1 + decay), 4 * decay * z / (1 + decay) ** 2, scale / z
+    second = (tanh / 2 - z_sech2 / 4) * stretch**3 - 4 / scale
+    third = (6 * tanh - 3 * z_sech2 - z_sech2 * z * tanh) / 8 * stretch**5 - 8 / scale
+    return jnp.where(z < 3, taylor(2), second), jnp.where(z < 3, taylor(3), third)
