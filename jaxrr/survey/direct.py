@@ -1,6 +1,6 @@
 """Direct estimates: each domain's weighted shares, from its own rows alone."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from jaxrr.survey.intervals import beta_interval, wald_interval
 from jaxrr.survey.replicates import replicate_columns, replicate_scales
 from jaxrr.survey.weights import checked_weights, effective_size, row_number
 from jaxrr.tables import Missing, as_frame
-from jaxrr.tables.labels import MISSING, group_rows, identifier_codes, response_levels
+from jaxrr.tables.labels import MISSING, Levels, group_rows, identifier_codes, response_levels
 
 __all__ = ["beta_interval", "direct", "hajek", "wald_interval"]
 
@@ -63,7 +63,10 @@ def direct(
         raise InputError(f"No row has a value in each of the columns {listed(by)}.")
     left_out = (answers < 0) | (domains < 0)
     domains[left_out | (row_weights == 0)] = MISSING
-    design = _design_codes(frame, strata), _design_codes(frame, cluster)
+    design = (
+        _design_codes(frame, strata, lambda column: Levels.of(column).codes(column)),
+        _design_codes(frame, cluster, identifier_codes),
+    )
     estimate, sd, sample_size = hajek(
         answers,
         row_weights,
@@ -118,10 +121,12 @@ def _check_options(by: list[str], single_cluster: str, level: float, interval: s
         raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level}.")
 
 
-def _design_codes(frame: pd.DataFrame, name: str | None) -> np.ndarray | None:
+def _design_codes(
+    frame: pd.DataFrame, name: str | None, coding: Callable[[pd.Series], np.ndarray]
+) -> np.ndarray | None:
     if name is None:
         return None
-    codes = identifier_codes(frame[name])
+    codes = coding(frame[name])
     if (absent := codes < 0).any():
         raise InputError(
             f"Column {name!r} is missing in row {row_number(frame.index, absent.argmax())}. "

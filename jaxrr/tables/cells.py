@@ -9,35 +9,47 @@ import pyarrow.compute as pc
 
 from jaxrr.errors import InputError
 from jaxrr.tables.dates import parse_days
-from jaxrr.tables.spelling import value_key
+from jaxrr.tables.spelling import INERT_MARK, value_key
 
-_NO_NUMBER = ["na", "n/a", "#n/a", "nan", "null", "none", ".", "-", "\u2013", "\u2014"]
-_GROUPING = " '\u00a0\u202f\u2019"
+_SPREADSHEET_ERRORS = ["#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"]
+_NO_NUMBER = ["na", "n/a", "nan", "null", ".", "-", "\u2013", "\u2014", *_SPREADSHEET_ERRORS]
+_GROUPING = " '\u2019"
 _OTHER_MARK = {".": ",", ",": "."}
 _EXACT_IN_FLOAT = 2**53
 
 
 def typed_column(
-    cells: pa.ChunkedArray, name: str, missing: set[Hashable], decimal: str | None, separator: str
+    cells: pa.ChunkedArray,
+    name: str,
+    missing: set[Hashable],
+    decimal: str | None,
+    points_may_group: bool,
 ) -> pd.Series:
     """Codes with a leading zero stay text. Declared words such as "refused" are dropped first."""
     cells = _without(pc.utf8_trim_whitespace(cells), [""])
     words = [key for key in missing if isinstance(key, str)]
     cells = _without(cells, words)
     numbers = _plain_numbers(cells)
-    if numbers is not None and (pa.types.is_integer(numbers.type) or _point(decimal, separator)):
-        return numbers.to_pandas()
-    encoded = cells.combine_chunks().dictionary_encode()
-    values = _typed_values(encoded.dictionary, name, missing, decimal, separator)
-    return values.take(encoded.indices).to_pandas()
+    if numbers is not None and (
+        pa.types.is_integer(numbers.type) or _point(decimal, points_may_group)
+    ):
+        return to_series(numbers)
+    encoded = cells.combine_chunks().dictionary_encode(null_encoding="encode")
+    values = _typed_values(encoded.dictionary, name, missing, decimal, points_may_group)
+    return to_series(values.take(encoded.indices))
+
+
+def to_series(values: pa.Array) -> pd.Series:
+    # Arrow lends its own memory where it can, which pandas could not write to.
+    return values.to_pandas(date_as_object=False).copy()
 
 
 def _typed_values(
-    values: pa.Array, name: str, missing: set[Hashable], decimal: str | None, separator: str
+    values: pa.Array, name: str, missing: set[Hashable], decimal: str | None, points_may_group: bool
 ) -> pa.Array:
     filled = _without(values, _NO_NUMBER)
     if filled.null_count < len(filled):
-        if (numbers := _written_numbers(filled, name, decimal, separator)) is not None:
+        if (numbers := _written_numbers(filled, name, decimal, points_may_group)) is not None:
             return numbers
         if _all_match(filled, "(?i)true|false"):
             return pc.equal(pc.utf8_lower(filled), "true")
@@ -48,17 +60,17 @@ def _typed_values(
     # NA is R's missing value, but among two-letter codes it is Namibia or North America.
     if "NA" in values.to_pandas().array and not _are_letter_codes(values):
         values = pc.if_else(pc.equal(values, "NA"), None, values)
-    values = _without(values, ["#n/a"])
-    return pc.replace_substring_regex(values, r"^'([-=+@])", r"\1")
+    values = _without(values, _SPREADSHEET_ERRORS)
+    return pc.replace_substring_regex(values, INERT_MARK, r"\1")
 
 
 def _are_letter_codes(values: pa.Array) -> bool:
-    return len(values) > 1 and _all_match(values, "[A-Z]{2}")
+    return len(values.drop_null()) > 1 and _all_match(values, "[A-Z]{2}")
 
 
-def _point(decimal: str | None, separator: str) -> bool:
-    """Whether 1.234 is surely a fraction: files with semicolons may group thousands so."""
-    return decimal == "." or (decimal is None and separator != ";")
+def _point(decimal: str | None, points_may_group: bool) -> bool:
+    """Whether 1.234 is surely a fraction."""
+    return decimal == "." or (decimal is None and not points_may_group)
 
 
 def _without(cells: pa.Array, words: list[str]) -> pa.Array:
@@ -102,14 +114,15 @@ def _has_leading_zero(cells: pa.Array) -> bool:
 
 
 def _written_numbers(
-    values: pa.Array, name: str, decimal: str | None, separator: str
+    values: pa.Array, name: str, decimal: str | None, points_may_group: bool
 ) -> pa.Array | None:
-    """Numbers with a decimal comma, grouped thousands or a typographic minus."""
-    values = pc.replace_substring(values, "\u2212", "-")
-    readings = [_numbers_with(mark, values) for mark in decimal or ".,"]
-    readings = [reading for reading in readings if reading is not None]
+    """Numbers with a decimal comma, grouped thousands or a minus as accountants write it."""
+    values = pc.replace_substring(pc.utf8_normalize(values, "NFKC"), "\u2212", "-")
+    if not _all_match(values, r"\(.*\)|.*-"):
+        values = pc.replace_substring_regex(values, r"^\((.+)\)$|^(.+)-$", r"-\1\2")
+    readings = [one for mark in decimal or ".," if (one := _numbers_with(mark, values)) is not None]
     if len(readings) == 2 and not readings[0].equals(readings[1]):
-        if _point(decimal, separator) and _all_match(values, "[^,]*"):
+        if _point(decimal, points_may_group) and _all_match(values, "[^,]*"):
             return readings[0]
         at = pc.index(pc.not_equal(*readings), True).as_py()
         raise InputError(

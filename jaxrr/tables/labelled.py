@@ -1,12 +1,13 @@
 """Stata, SPSS and SAS files, with their value labels."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Hashable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyreadstat
 
 from jaxrr.tables.missing import without_codes
 from jaxrr.tables.spelling import distinct, for_rows, is_blank, plain, tidy, value_key
@@ -23,27 +24,25 @@ READERS = {
 _MOST_UNLABELLED = 11
 
 
-def reader_for(path: Path) -> Callable[..., tuple[pd.DataFrame, Any]]:
-    import pyreadstat
+def column_names(path: Path) -> list[str]:
+    return _read(path, metadataonly=True)[1].column_names
 
-    suffix = path.suffix.lower()
-    options = {}
-    if suffix == ".sas7bdat":
-        catalogs = [path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat")]
-        options["catalog_file"] = next((str(one) for one in catalogs if one.exists()), None)
 
-    def read(**more: Any) -> tuple[pd.DataFrame, Any]:
-        frame, about = getattr(pyreadstat, READERS[suffix])(str(path), **more)
-        if catalog := options.get("catalog_file"):
-            formats = pyreadstat.read_sas7bcat(catalog)[1].value_labels
-            about.variable_value_labels = {
-                name: formats[form]
-                for name, form in about.variable_to_label.items()
-                if form in formats
-            }
-        return frame, about
+def read_codes(path: Path, names: list[str]) -> tuple[pd.DataFrame, dict[str, dict[Any, str]]]:
+    """These columns as stored, and the value labels of each."""
+    frame, about = _read(path, usecols=names)
+    # SAS keeps its labels in a catalog beside the data.
+    catalogs = [path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat")]
+    if path.suffix.lower() == ".sas7bdat" and (
+        catalog := next(filter(Path.exists, catalogs), None)
+    ):
+        formats = pyreadstat.read_sas7bcat(catalog)[1].value_labels
+        return frame, {name: formats.get(one, {}) for name, one in about.variable_to_label.items()}
+    return frame, about.variable_value_labels
 
-    return read
+
+def _read(path: Path, **options: Any) -> tuple[pd.DataFrame, Any]:
+    return getattr(pyreadstat, READERS[path.suffix.lower()])(path, **options)
 
 
 def with_labels(

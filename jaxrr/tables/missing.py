@@ -42,7 +42,7 @@ def without_codes(column: pd.Series, keys: set[Hashable]) -> pd.Series:
     else:
         places, values = distinct(column)
         hit = for_rows((value_key(value) in keys for value in values), places, False, bool)
-    return column.mask(hit) if hit.any() else column
+    return column.mask(hit).infer_objects() if hit.any() else column
 
 
 def record_value_codes(frame: pd.DataFrame, codes: Mapping[str, Mapping[str, Any]]) -> None:

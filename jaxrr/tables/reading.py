@@ -2,7 +2,7 @@
 
 import csv
 import os
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,10 +10,12 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+from pyreadstat import PyreadstatError, ReadstatError
+from python_calamine import CalamineError
 
 from jaxrr.errors import InputError
 from jaxrr.tables import labelled, sheets
-from jaxrr.tables.cells import typed_column
+from jaxrr.tables.cells import to_series, typed_column
 from jaxrr.tables.columns import choose_columns, matching_columns
 from jaxrr.tables.missing import Missing, declared_codes, record_value_codes, without_codes
 
@@ -69,11 +71,11 @@ def read_table(
         if suffix in _TEXT:
             return _from_sheet(sheets.delimited_sheet(path, encoding), request, decimal)
         if suffix in _EXCEL:
-            return _from_sheet(sheets.excel_sheet(path, sheet), request, None)
+            return _from_sheet(sheets.excel_sheet(path, sheet), request, decimal)
         if suffix in _PARQUET:
             return _from_parquet(path, request)
         if suffix in labelled.READERS:
-            return _from_labelled(labelled.reader_for(path), request)
+            return _from_labelled(path, request)
     raise InputError(
         f"Cannot tell the format of {path} from its name. It should end in .csv, .tsv, .parquet, "
         ".xlsx, .xls, .dta, .sav, .sas7bdat or .xpt."
@@ -128,7 +130,7 @@ def _from_other_library(table: Any, request: _Request) -> pd.DataFrame:
         # The order of a polars Categorical is an accident of the rows; an Enum's is meant.
         unordered = [name for name in set(names) if schema[name] == nw.Categorical]
         other = other.with_columns(nw.col(name).cast(nw.String) for name in unordered)
-    return _finished(other.collect().to_pandas()[names], codes)
+    return _finished(other.collect().to_pandas()[names].copy(), codes)
 
 
 def _from_parquet(path: Path, request: _Request) -> pd.DataFrame:
@@ -139,8 +141,7 @@ def _from_parquet(path: Path, request: _Request) -> pd.DataFrame:
     chosen, codes = request.resolve(header)
     # One column at a time, so that Arrow's copy of the table never stands whole beside pandas'.
     columns = {
-        name: dataset.read([header[place]]).column(0).to_pandas(date_as_object=False)
-        for name, place in chosen.items()
+        name: to_series(dataset.read([header[place]]).column(0)) for name, place in chosen.items()
     }
     frame = pd.DataFrame(columns, copy=False)
     frame.attrs = (dataset.schema.pandas_metadata or {}).get("attributes", {})
@@ -151,19 +152,19 @@ def _from_sheet(sheet: sheets.Sheet, request: _Request, decimal: str | None) -> 
     chosen, codes = request.resolve(sheet.header)
     cells = sheet.cells(list(chosen.values()))
     columns = {
-        name: typed_column(cells.pop(0), name, codes[name], decimal, sheet.separator)
-        for name in chosen
+        name: typed_column(cells.pop(0), name, codes[name], decimal, at in sheet.points_may_group)
+        for name, at in chosen.items()
     }
     return _finished(pd.DataFrame(columns, copy=False), codes)
 
 
-def _from_labelled(read: Callable[..., Any], request: _Request) -> pd.DataFrame:
-    header = read(metadataonly=True)[1].column_names
+def _from_labelled(path: Path, request: _Request) -> pd.DataFrame:
+    header = labelled.column_names(path)
     chosen, codes = request.resolve(header)
-    raw, about = read(usecols=[header[place] for place in chosen.values()])
+    raw, value_labels = labelled.read_codes(path, [header[place] for place in chosen.values()])
     columns, behind_labels = {}, {}
     for name, place in chosen.items():
-        labels = about.variable_value_labels.get(header[place], {})
+        labels = value_labels.get(header[place], {})
         columns[name], behind = labelled.with_labels(raw[header[place]], labels, codes[name])
         if behind:
             behind_labels[name] = behind
@@ -174,9 +175,6 @@ def _from_labelled(read: Callable[..., Any], request: _Request) -> pd.DataFrame:
 
 @contextmanager
 def _naming_failures(path: Path, encoding: str) -> Iterator[None]:
-    from pyreadstat import PyreadstatError, ReadstatError
-    from python_calamine import CalamineError
-
     unreadable = (pa.ArrowInvalid, csv.Error, CalamineError, PyreadstatError, ReadstatError)
     try:
         yield

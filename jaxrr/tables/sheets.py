@@ -3,8 +3,9 @@
 import csv
 import functools
 import io
+import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+from python_calamine import CalamineWorkbook
 
-from jaxrr.errors import InputError
-from jaxrr.tables.spelling import plain, tidy
+from jaxrr.errors import InputError, listed
+from jaxrr.tables.spelling import INERT_MARK, plain, tidy
 
 _SAMPLE_CHARACTERS = 2**18
 _SAMPLE_ROWS = 200
@@ -25,14 +27,12 @@ _SEPARATORS = "\t;,|"
 class Sheet:
     header: list[str]  # "" where a column has no name
     cells: Callable[[list[int]], list[pa.ChunkedArray]]  # the columns at these places
-    separator: str = ""
+    points_may_group: Container[int]  # places where 1.234 may be a thousand and more
 
 
 def delimited_sheet(path: Path, encoding: str) -> Sheet:
     with io.TextIOWrapper(pa.input_stream(path), encoding, newline="") as file:
         sample = file.read(_SAMPLE_CHARACTERS).removeprefix("\ufeff")
-    if "\0" in sample:
-        raise UnicodeError
     lines = list(io.StringIO(sample, newline=""))
     if len(sample) >= _SAMPLE_CHARACTERS - 1 and len(lines) > 1:
         lines.pop()
@@ -40,9 +40,11 @@ def delimited_sheet(path: Path, encoding: str) -> Sheet:
     if _regularity(_split(lines, separator)[0]) == 0:
         separator = "\t" if ".tsv" in path.suffixes else ","
     rows, ends = _split(lines, separator)
-    at = _header_row(rows, path)
+    if not any(map(_filled, rows)):
+        raise InputError(f"{path} is empty.")
+    at = _header_row(rows)
     width = _usual_width(rows[at + 1 :]) or len(rows[at])
-    header = [tidy(name) for name in rows[at]]
+    header = [re.sub(INERT_MARK, r"\1", tidy(name)) for name in rows[at]]
     while len(header) > width and not header[-1]:
         header.pop()
     if width == len(header) + 1:
@@ -50,26 +52,51 @@ def delimited_sheet(path: Path, encoding: str) -> Sheet:
         ends_empty = not any(row[-1].strip() for row in rows[at + 1 :] if len(row) == width)
         header = [*header, ""] if ends_empty else ["", *header]
     read = functools.partial(_read_cells, path, encoding, separator, ends[at], len(header))
-    return Sheet(header, read, separator)
+    return Sheet(header, read, range(len(header) if separator == ";" else 0))
 
 
-def excel_sheet(path: Path, sheet: str | None) -> Sheet:
-    from python_calamine import CalamineWorkbook
-
-    with CalamineWorkbook.from_path(path) as book:
-        filled = [name for name in book.sheet_names if book.get_sheet_by_name(name).height]
-        if sheet is not None and sheet not in filled:
-            raise InputError(f"{path} has no sheet {sheet!r} with data. It has {filled}.")
-        rows = book.get_sheet_by_name(sheet or filled[0]).to_python() if filled else []
-    at = _header_row([[_text(cell) for cell in row] for row in rows[:_SAMPLE_ROWS]], path)
-    columns = list(zip(*rows[at:], strict=True))
+def excel_sheet(path: Path, name: str | None) -> Sheet:
+    with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
+        if name is not None and name not in book.sheet_names:
+            raise InputError(f"{path} has no sheet {name!r}, only {listed(book.sheet_names)}.")
+        names = book.sheet_names if name is None else [name]
+        rows = _main_rows({one: book.get_sheet_by_name(one).to_python() for one in names}, path)
+    header, *body = rows
+    columns = list(zip(*body, strict=True)) or [()] * len(header)
 
     def cells(places: list[int]) -> list[pa.ChunkedArray]:
-        texts = [list(map(_text, column[1:])) for column in columns]
-        table = pa.table({str(at): pa.array(one, pa.string()) for at, one in enumerate(texts)})
-        return _data_rows(table).select(places).columns
+        texts = [pa.array(map(_text, column), pa.string()) for column in columns]
+        table = _data_rows(pa.table(texts, names=list(map(str, range(len(texts))))))
+        _refuse_totals(table[-1:], path)
+        return table.select(places).columns
 
-    return Sheet([tidy(_text(column[0])) for column in columns], cells)
+    typed_in = {at for at, column in enumerate(columns) if float not in map(type, column)}
+    return Sheet([tidy(_text(cell)) for cell in header], cells, typed_in)
+
+
+def _main_rows(sheets: dict[str, list[list[Any]]], path: Path) -> list[list[Any]]:
+    """The largest sheet, from its header down: the others hold notes or a codebook."""
+    tables = {
+        name: rows[_header_row([list(map(_text, row)) for row in rows[:_SAMPLE_ROWS]]) :]
+        for name, rows in sheets.items()
+        if rows
+    }
+    if not tables:
+        raise InputError(f"{path} is empty.")
+    largest = max(tables.values(), key=lambda rows: len(rows) * len(rows[0]))
+    if len(alike := [name for name, rows in tables.items() if rows[0] == largest[0]]) > 1:
+        raise InputError(
+            f"The sheets {listed(alike)} of {path} have the same columns. Put the data on one "
+            "sheet, or choose with jaxrr.read_table(path, sheet=...)."
+        )
+    return largest
+
+
+def _refuse_totals(last_row: Any, path: Path) -> None:
+    cells = [cell.strip() for column in last_row.columns for cell in column.to_pylist()]
+    first = next(filter(None, cells), "")
+    if first.casefold().rstrip(":") in ("total", "totals", "grand total", "sum"):
+        raise InputError(f"{path} ends with a row of totals ({first!r}). Remove that row.")
 
 
 def _text(cell: Any) -> str:
@@ -99,10 +126,8 @@ def _regularity(rows: list[list[str]]) -> int:
     return regular if width > 1 and 3 * regular >= sum(map(bool, rows)) else 0
 
 
-def _header_row(rows: list[list[str]], path: Path) -> int:
+def _header_row(rows: list[list[str]]) -> int:
     """The first row about as full as the fullest, which a title is not."""
-    if not any(map(_filled, rows)):
-        raise InputError(f"{path} is empty.")
     width = _usual_width(rows)
     fullest = max((_filled(row) for row in rows if len(row) == width), default=0)
     for at, row in enumerate(rows):
@@ -118,6 +143,7 @@ def _read_cells(
 ) -> list[pa.ChunkedArray]:
     names = [str(place) for place in range(width)]
     ragged: list[Any] = []
+    kept = []
 
     def skip_if_empty(row: Any) -> str:
         if not row.text.strip(separator + ' \t"'):
@@ -136,19 +162,22 @@ def _read_cells(
             ),
             pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )
-        kept = [_data_rows(batch).select(places) for batch in batches]
+        for batch in filter(len, map(_data_rows, batches)):
+            kept.append(batch.select(places))
+            last_row = batch[-1:]
     except pa.ArrowInvalid as error:
         if ragged:
             row = ragged[0]
             raise InputError(
-                f"Row {row.number} of {path} has {row.actual_columns} cells, but the header has "
-                f"{width}: {row.text[:80]!r}. Mend or remove that row."
+                f"Row {row.number} of {path} does not have the header's {width} cells, but "
+                f"{row.actual_columns}: {row.text[:80]!r}. Mend or remove that row."
             ) from None
         if "UTF8" in str(error):
             raise UnicodeError from error
         if "Empty CSV" not in str(error) and "Could not skip" not in str(error):
             raise
-        kept = []
+    if kept:
+        _refuse_totals(last_row, path)
     return [
         pa.chunked_array([batch[at] for batch in kept], pa.string()) for at in range(len(places))
     ]

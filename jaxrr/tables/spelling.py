@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+INERT_MARK = r"^'([-=+@])"  # the apostrophe that keeps text from being a spreadsheet formula
+
 _WHOLE = re.compile(r"([+-]?[0-9]{1,100})(\.0*)?")
 _FRACTION = re.compile(r"[+-]?[0-9]*\.[0-9]+")
 _DAY = re.compile(r"([0-9]{4}-[0-9]{2}-[0-9]{2})[ t]00:00(:00)?")

@@ -12,6 +12,7 @@ from jaxrr.errors import InputError
 from jaxrr.files import replacing
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
+_MIXED = ("mixed", "mixed-integer")
 _FORMULA = re.compile(r"\s*[-=+@]|[\t\r]")
 _NUMBER = re.compile(r"[-+]?[0-9]+\.?[0-9]*")
 
@@ -35,12 +36,19 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
                 partial, sep=separator, index=False, quoting=csv.QUOTE_NONNUMERIC
             )
         else:
-            mixed = [name for name in frame if _is_mixed(frame[name])]
-            frame.astype(dict.fromkeys(mixed, "str")).to_parquet(partial, index=False)
+            _storable(frame).to_parquet(partial, index=False)
 
 
-def _is_mixed(column: pd.Series) -> bool:
-    return pd.api.types.infer_dtype(column) in ("mixed", "mixed-integer")
+def _storable(frame: pd.DataFrame) -> pd.DataFrame:
+    """Parquet holds no column of numbers and text together, and no categorical of intervals."""
+    frame = frame.copy(deep=False)
+    for name, column in frame.items():
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            if column.cat.categories.inferred_type in (*_MIXED, "interval", "period"):
+                frame[name] = column.cat.rename_categories(str)
+        elif pd.api.types.infer_dtype(column) in _MIXED:
+            frame[name] = column.astype("str")
+    return frame
 
 
 def _inert_table(frame: pd.DataFrame) -> pd.DataFrame:

@@ -137,7 +137,7 @@ def _commonest_spellings(used: list[tuple[Any, int]]) -> list[Any]:
         spellings.setdefault(spelling_key(value), Counter())[_tidy_key(value)] += count
     # Ties go by the spelling, so that the order of the rows changes nothing.
     return [
-        min(counts.items(), key=lambda pair: (-pair[1], str(pair[0])))[0]
+        min(counts.items(), key=lambda pair: (-pair[1], repr(pair[0])))[0]
         for counts in spellings.values()
     ]
 

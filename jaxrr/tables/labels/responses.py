@@ -1,5 +1,6 @@
 """The categories of a response."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,6 +14,7 @@ from jaxrr.tables.spelling import sorting_key, value_key
 _SUCCESSES = {1, "yes", "y", "ja", "oui", "si", "sí", "sì", "sim"}
 _HIGH_MISSING_CODES = {77, 88, 97, 98, 99, 777, 888, 997, 998, 999, 9998, 9999}
 _LONGEST_SCALE = 20
+_NO_ANSWER = re.compile(r"(?i)^(refus|don.?t know|do not know|no answer|not applicable|missing)")
 
 
 def response_levels(column: Any, family: str, order: Iterable[Any] | None = None) -> Levels:
@@ -25,7 +27,7 @@ def response_levels(column: Any, family: str, order: Iterable[Any] | None = None
     column = as_column(column)
     seen = Levels.of(column)
     if order is None:
-        _refuse_missing_codes(column, seen)
+        _refuse_missing_codes(column, seen, family)
     levels = seen if order is None else _stated(column, seen, order)
     if len(seen) < 2:
         found = f"the single category {listed(seen.values)}" if len(seen) else "no answers"
@@ -66,19 +68,17 @@ def _in_numerical_order(column: pd.Series, seen: Levels) -> Levels:
     return Levels(tuple(sorted(seen.values, key=sorting_key)))
 
 
-def _refuse_missing_codes(column: pd.Series, seen: Levels) -> None:
+def _refuse_missing_codes(column: pd.Series, seen: Levels, family: str) -> None:
     behind = value_codes(column)
     keys = {label: behind.get(label, value_key(label)) for label in seen.values}
     codes = {label: key for label, key in keys.items() if isinstance(key, int)}
-    usual = [code for code in codes.values() if code >= 0 and code not in _HIGH_MISSING_CODES]
-    highest = max(usual, default=0)
-    # A scale from -2 to 2 is symmetric, and -99 among 1 to 4 is not.
-    symmetric = -highest in codes.values()
+    odd = _odd_codes(set(codes.values()))
+    # With a label, 99 may be a nominal "Other"; on a scale, "Don't know" is no top category.
     suspects = {
         label: code
         for label, code in codes.items()
-        if code < (-highest if symmetric else 0)
-        or (code in _HIGH_MISSING_CODES and highest <= _LONGEST_SCALE and label not in behind)
+        if (code in odd and (code < 0 or label not in behind or family != "nominal"))
+        or (family == "ordinal" and _NO_ANSWER.search(str(label)))
     }
     if suspects and len(suspects) < len(seen):
         shown = [f"{code} ({one})" if one in behind else code for one, code in suspects.items()]
@@ -86,3 +86,13 @@ def _refuse_missing_codes(column: pd.Series, seen: Levels) -> None:
             f"{named(column)} has {listed(shown)}, which may stand for no answer. If so, declare "
             f"missing={list(suspects.values())}; if not, list every category in `order`."
         )
+
+
+def _odd_codes(codes: set[int]) -> set[int]:
+    """Negative codes, unless the scale runs from -k to k, and 99 and its like on a short scale."""
+    positive = {code for code in codes - _HIGH_MISSING_CODES if code > 0}
+    highest = max(positive, default=0)
+    mirrored = {code for code in codes if -highest <= code < 0}
+    symmetric = -highest in mirrored and 2 * len(mirrored) > len(positive)
+    negative = {code for code in codes if code < 0} - (mirrored if symmetric else set())
+    return negative | (codes & _HIGH_MISSING_CODES if highest <= _LONGEST_SCALE else set())

@@ -1,6 +1,7 @@
 """The waves of a survey, and where each lies in time."""
 
 import re
+import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -78,7 +79,7 @@ class Waves:
         column = as_column(values)
         places, times = self._distinct_times(column)
         observed = self._observed_times
-        gap = np.median(np.diff(observed)) if len(observed) > 1 else 1.0
+        gap = statistics.median_low(np.diff(observed)) if len(observed) > 1 else 1.0
         positions = for_rows((times - observed[0]) / gap, places, np.nan, float)
         refuse_unseen(column, np.isinf(positions), (self.scale or self.observed).values)
         return positions.round(9)

@@ -1,0 +1,203 @@
+import numpy as np
+import openpyxl
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyreadstat
+import pytest
+from pandas.testing import assert_frame_equal
+
+from jaxrr import InputError
+from jaxrr.tables import as_frame, read_table, require_columns
+from jaxrr.tables.labels import response_levels
+
+CLEAN = """state,day,answer,age,weight
+01,2020-04-23,Sí,34,1234.5
+02,2020-05-07,None,,0.75
+10,2020-05-14,"No, never",-99,12.125
+"""
+EXPECTED = pd.DataFrame(
+    {
+        "state": ["01", "02", "10"],
+        "day": pd.to_datetime(["2020-04-23", "2020-05-07", "2020-05-14"]),
+        "answer": ["Sí", "None", "No, never"],
+        "age": [34, np.nan, np.nan],
+        "weight": [1234.5, 0.75, 12.125],
+    }
+)
+SEMICOLONS = CLEAN.replace(",", ";").replace("No; never", "No, never")
+HEADER, BODY = CLEAN.split("\n", 1)
+VARIANTS = {
+    "clean": CLEAN,
+    "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "tabs": SEMICOLONS.replace(";", "\t"),
+    "decimal comma": SEMICOLONS.replace(".", ",").replace("1234", "1.234"),
+    "separator line": "sep=;\n" + SEMICOLONS,
+    "title": "Survey, spring 2020\n\n" + CLEAN,
+    "padded title": "Survey,,,,\nExported,today,,,\n,,,,\n" + CLEAN,
+    "empty rows": CLEAN.replace("\n02", "\n,,,,\n  \n02") + ",,,,\n\n",
+    "header spelling": "STATE , Day,answer,AGE,Weight\n" + BODY,
+    "trailing separator": HEADER + "\n" + BODY.replace("\n", ",\n"),
+    "row names": HEADER + "\n" + "".join(f"r,{line}\n" for line in BODY.splitlines()),
+    "day first": CLEAN.replace("2020-04-23", "23/04/2020")
+    .replace("2020-05-07", "07/05/2020")
+    .replace("2020-05-14", "14/05/2020"),
+    "NA and minus": CLEAN.replace(",,", ",NA,").replace("-99", "\u221299"),
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read_text(text, **options):
+        (tmp_path / "table.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
+        return read_table(tmp_path / "table.csv", **options)
+
+    return read_text
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_a_file_as_people_save_it_reads_as_the_clean_one(read, name):
+    assert_frame_equal(read(VARIANTS[name], columns=list(EXPECTED), missing=-99), EXPECTED)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "is empty"),
+        ("a;b\n1.234;x\n2.500;y\n", "'1.234', which could be 1.234 or 1234"),
+        ('a,b\n"52,000",x\n', "could be 52000 or 52.0"),
+        (CLEAN + "Total,,,34,1247.375\n", "row of totals"),
+        (CLEAN + "1,2\n" + BODY, "Row 5 .* 5 cells, but 2"),
+        ("a,a\n1,2\n", "2 columns"),
+        (CLEAN.encode("cp1252"), "Save it as UTF-8"),
+    ],
+)
+def test_an_unclear_file_gets_a_message(read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(text)
+
+
+def test_options_settle_an_unclear_file(read):
+    assert read("a;b\n1.234;x\n", decimal=",").a.tolist() == [1234]
+    assert read("a;b\n1.234;x\n", decimal=".").a.tolist() == [1.234]
+    assert read(CLEAN.encode("cp1252"), encoding="cp1252").answer[0] == "Sí"
+
+
+def test_text_that_only_looks_like_a_number_or_a_gap_is_kept(read):
+    frame = read("country,id,word,day\nNA,9007199254740993,NA,01/02/2020\nZA,,yes,01/03/2020\n")
+    assert frame.country.tolist() == ["NA", "ZA"]
+    assert frame.id[0] == "9007199254740993"
+    assert frame.word.isna().tolist() == [True, False]
+    assert frame.day[0] == "01/02/2020"
+
+
+def test_one_column_and_no_rows(read):
+    assert read("answer\nyes\nno\n").answer.tolist() == ["yes", "no"]
+    assert read("a,b\n").shape == (0, 2)
+
+
+def test_a_leading_zero_far_down_a_long_file_counts(read):
+    frame = read("code,x\n" + "10,1\n" * 300_000 + "01,2.5\n")
+    assert frame.iloc[-1].tolist() == ["01", 2.5]
+
+
+def test_missing_codes_by_column(read):
+    frame = read("age,y\n9,9\nRefused,1\n", missing={"AGE": "refused", "y": [9]})
+    assert_frame_equal(frame, pd.DataFrame({"age": [9, np.nan], "y": [np.nan, 1]}))
+    with pytest.raises(InputError, match="no column 'agee'"):
+        read("age,y\n9,9\n", missing={"agee": 9})
+
+
+def test_excel_finds_the_data_under_a_title_and_after_notes(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Notes"])
+    sheet = book.create_sheet("data")
+    rows = EXPECTED.fillna({"age": -99}).to_numpy().tolist()
+    for row in [["Survey"], [], list(EXPECTED), rows[0], [], *rows[1:]]:
+        sheet.append(row)
+    book.save(path := tmp_path / "table.xlsx")
+    assert_frame_equal(read_table(path, missing=[-99]), EXPECTED)
+    book.copy_worksheet(sheet)
+    book.save(path)
+    with pytest.raises(InputError, match="same columns"):
+        read_table(path)
+    assert len(read_table(path, sheet="data")) == 3
+
+
+@pytest.fixture(params=["dta", "sav"])
+def labelled(request, tmp_path):
+    frame = pd.DataFrame({"y": [3, 1, -99, 2], "age": [30, 41, 99, 52], "state": ["01"] * 4})
+    labels = {"y": {-99: "Refused", 1: "Never", 2: "Often", 3: "Always"}, "age": {99: "Refused"}}
+    path = tmp_path / f"table.{request.param}"
+    getattr(pyreadstat, f"write_{request.param}")(frame, path, variable_value_labels=labels)
+    return path
+
+
+@pytest.mark.parametrize("missing", [[-99, 99], "refused", {"y": -99, "age": "Refused"}])
+def test_value_labels_are_ordered_by_code(labelled, missing):
+    frame = read_table(labelled, missing=missing)
+    assert frame.y.dtype == pd.CategoricalDtype(["Never", "Often", "Always"], ordered=True)
+    assert frame.y.cat.codes.tolist() == [2, 0, -1, 1]
+    assert frame.age.mean() == 41
+    assert frame.state[0] == "01"
+
+
+def test_codes_behind_labels_are_remembered(labelled):
+    frame = read_table(labelled, columns=["Y"])
+    with pytest.raises(InputError, match=r"-99 \(Refused\)"):
+        response_levels(frame.Y, "ordinal")
+    column = as_frame(frame, missing=-99).Y
+    assert response_levels(column, "ordinal").values == ("Never", "Often", "Always")
+    assert response_levels(column, "ordinal", [3, 2, 1]).values == ("Always", "Often", "Never")
+
+
+def test_a_scale_labelled_only_at_its_ends(tmp_path):
+    labels = {"y": {1: "Low", 10: "High"}}
+    frame = pd.DataFrame({"y": [10, 2, 1, 9]})
+    pyreadstat.write_sav(frame, tmp_path / "t.sav", variable_value_labels=labels)
+    assert read_table(tmp_path / "t.sav").y.cat.categories.tolist() == ["Low", "2", "9", "High"]
+
+
+def test_sas_transport(tmp_path):
+    pyreadstat.write_xport(EXPECTED[["state", "weight"]], tmp_path / "t.xpt")
+    assert_frame_equal(read_table(tmp_path / "t.xpt"), EXPECTED[["state", "weight"]])
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "xlsx", "dta", "sav", "sas7bdat", "docx"])
+def test_a_wrong_or_absent_file_is_named(tmp_path, suffix):
+    path = tmp_path / f"table.{suffix}"
+    with pytest.raises(InputError, match="no file"):
+        read_table(path)
+    path.write_text(CLEAN)
+    with pytest.raises(InputError, match=path.name):
+        read_table(path)
+
+
+@pytest.mark.parametrize("kind", ["pandas", "polars", "lazy", "arrow", "parquet"])
+def test_every_kind_of_table_gives_the_same_frame(kind, tmp_path):
+    y = pd.Categorical(["low", "high"], ["low", "high"], ordered=True)
+    frame = pd.DataFrame({"Y": y, "x": [-99, 2], "unused": 0})
+    before = frame.copy()
+    polars = pl.from_pandas(frame).cast({"Y": pl.Enum(["low", "high"])})
+    frame.to_parquet(path := tmp_path / "t.parquet")
+    tables = {"pandas": frame, "polars": polars, "lazy": polars.lazy(), "arrow": pa.table(frame)}
+    result = as_frame(tables.get(kind, path), columns=["y"], optional=["x", "z"], missing=[-99])
+    assert_frame_equal(result, pd.DataFrame({"y": y, "x": [np.nan, 2]}))
+    result.loc[0, "y"] = "high"
+    assert_frame_equal(frame, before)
+
+
+def test_something_that_is_no_table():
+    with pytest.raises(InputError, match="not a list"):
+        as_frame([1, 2])
+
+
+def test_columns_are_found_by_name():
+    frame = pd.DataFrame({"Weight ": [1], "n": [2], "N": [3]})
+    found = require_columns(frame, ["weight", "N"])
+    assert found.iloc[0].to_dict() == {"weight": 1, "n": 2, "N": 3}
+    assert "Weight " in frame
+    with pytest.raises(InputError, match="'wieght' in the cells. Did you mean 'Weight '"):
+        require_columns(frame, ["wieght"], "the cells")
+    with pytest.raises(InputError, match="could be ' n'"):
+        require_columns(frame, [" n"])
