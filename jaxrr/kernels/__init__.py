@@ -3,7 +3,25 @@
 from jaxrr._lazy import lazy_names
 
 _HOMES = {
+    "AutoRegressive": "priors",
+    "Cells": "model",
+    "Exchangeable": "priors",
+    "Factor": "model",
+    "HalfNormal": "hyperpriors",
+    "InverseGammaVariance": "hyperpriors",
+    "Model": "model",
+    "Normal": "priors",
+    "Sequential": "families",
+    "Stationary": "priors",
+    "StickBreaking": "families",
+    "Term": "model",
+    "Uniform": "hyperpriors",
+    "polya_gamma_gibbs": "gibbs",
     "run_chain": "chain",
+    "shares_slice": "shares",
+    "warner_blocked": "warner_collapsed",
+    "warner_gibbs": "warner_latent",
+    "warner_grid": "warner_cells",
 }
 __all__ = list(_HOMES)
 __getattr__ = lazy_names(__name__, _HOMES)

@@ -1,0 +1,72 @@
+"""Families: how the logits of a unit's steps give the probabilities of its answer.
+
+Steps and categories are the first axis, so that the long axes of cells or draws vectorise.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar, Protocol, runtime_checkable
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+Steps = Float[Array, "step *cell"]
+Categories = Float[Array, "category *cell"]
+
+
+class Family(Protocol):
+    separate: ClassVar[bool]  # whether the steps share no parameter at all
+
+    def probabilities(self, logits: Steps) -> Categories: ...
+
+    def log_probabilities(self, logits: Steps) -> Categories: ...
+
+
+@runtime_checkable
+class Stepwise(Protocol):
+    """A family that is a product of binomials, which is what Pólya-Gamma Gibbs needs."""
+
+    def binomials(self, counts: Categories) -> tuple[Steps, Steps]:
+        """The trials and successes of each step."""
+
+
+@dataclass(frozen=True)
+class Sequential:
+    """Step k's logit is that of passing category k, once reached. Binary is its one-step case."""
+
+    separate: ClassVar[bool] = False
+
+    def probabilities(self, logits: Steps) -> Categories:
+        reached, shares = jnp.ones_like(logits[0]), []
+        for logit in logits:
+            odds = jnp.exp(jnp.minimum(logit, 80))
+            shares.append(reached / (1 + odds))
+            reached = shares[-1] * odds
+        return jnp.stack([*shares, reached])
+
+    def log_probabilities(self, logits: Steps) -> Categories:
+        reached, shares = jnp.zeros_like(logits[0]), []
+        for logit in logits:
+            shares.append(reached - jax.nn.softplus(logit))
+            reached = shares[-1] + logit
+        return jnp.stack([*shares, reached])
+
+    def binomials(self, counts: Categories) -> tuple[Steps, Steps]:
+        reached = jnp.cumsum(counts[::-1], axis=0)[::-1]
+        return reached[:-1], reached[1:]
+
+
+@dataclass(frozen=True)
+class StickBreaking:
+    """Step k's logit is that of category k against all later ones, with its own parameters."""
+
+    separate: ClassVar[bool] = True
+
+    def probabilities(self, logits: Steps) -> Categories:
+        return Sequential().probabilities(-logits)
+
+    def log_probabilities(self, logits: Steps) -> Categories:
+        return Sequential().log_probabilities(-logits)
+
+    def binomials(self, counts: Categories) -> tuple[Steps, Steps]:
+        return Sequential().binomials(counts)[0], counts[:-1]

@@ -1,0 +1,156 @@
+"""Where each effect stands in the joint precision, worked out once from the model's sizes.
+
+The blocks are the waves, or the levels of one factor, whichever is cheaper to eliminate. Effects
+that belong to no block form the border. All arrays here are for one system (see `design`).
+"""
+
+import itertools
+import math
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from jaxrr.kernels.design import Piece, Side, pieces, systems
+from jaxrr.kernels.gaussian import Precision, Vector
+from jaxrr.kernels.model import Model, Term
+from jaxrr.kernels.priors import Effects, Transition
+
+Gram = Float[Array, " entry"]
+OPERATIONS_PER_BLOCK = 2e4  # the cost of a call to LAPACK, in multiplications
+
+
+def _take(values: Array, index: np.ndarray | Array) -> Array:
+    return values.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+class Layout:
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.shapes = {}
+        for term in model.terms:
+            waves, steps, columns = model.shape(term)
+            self.shapes[term.name] = (waves, steps // systems(model), columns)
+        self.along = min([None, "wave", *sorted(model.factors)], key=self.operations)
+        self.count, self.width, self.border = self._sizes(self.along)
+
+        sizes = [math.prod(shape) for shape in self.shapes.values()]
+        self._term = np.repeat(np.arange(len(sizes)), sizes)
+        grids = [np.indices(shape).reshape(3, -1) for shape in self.shapes.values()]
+        self._wave, self._step, self._column = np.concatenate(grids, axis=1)
+        local = np.array([self._is_local(term, self.along) for term in model.terms])[self._term]
+        block = np.where(local, self._wave if self.along == "wave" else self._column, self.count)
+        self._order = np.argsort(block, kind="stable")
+        places = np.split(np.argsort(self._order), np.cumsum(sizes)[:-1])
+        self._places = {
+            name: place.reshape(shape)
+            for place, (name, shape) in zip(places, self.shapes.items(), strict=True)
+        }
+        self._local = self._order[: self.count * self.width].reshape(self.count, self.width)
+        self._shared = self._order[self.count * self.width :]
+
+    @staticmethod
+    def _is_local(term: Term, along: str | None) -> bool:
+        return term.by_wave if along == "wave" else Side.of(term) == (along, False)
+
+    def _sizes(self, along: str | None) -> tuple[int, int, int]:
+        """The number of blocks, their width, and the border's."""
+        sizes = {term.name: math.prod(self.shapes[term.name]) for term in self.model.terms}
+        local = sum(sizes[term.name] for term in self.model.terms if self._is_local(term, along))
+        if along is None or local == 0:
+            return 0, 0, sum(sizes.values())
+        count = self.model.waves if along == "wave" else self.model.factors[along].levels
+        return count, local // count, sum(sizes.values()) - local
+
+    def operations(self, along: str | None) -> float:
+        """Roughly, the multiplications in one factorization."""
+        count, width, border = self._sizes(along)
+        inside = (2 if along == "wave" else 1 / 3) * width**3 + OPERATIONS_PER_BLOCK
+        return count * (inside + width * border * (width + border)) + border**3 / 2
+
+    def pack(self, effects: dict[str, Effects]) -> Vector:
+        parts = [jnp.broadcast_to(effects[name], shape) for name, shape in self.shapes.items()]
+        return _take(jnp.concatenate([part.ravel() for part in parts]), self._order)
+
+    def read(self, vector: Vector, term: Term) -> Effects:
+        return _take(vector, self._places[term.name])
+
+    def place(self, effects: Effects, term: Term) -> Vector:
+        """The vector that is zero but for this term."""
+        empty = jnp.zeros(len(self._order), effects.dtype)
+        return empty.at[self._places[term.name]].set(effects, unique_indices=True)
+
+    def unpack(self, vector: Vector) -> dict[str, Effects]:
+        return {term.name: self.read(vector, term) for term in self.model.terms}
+
+    def _entries(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """Where in the Gram table the product of two effects is; 0, its zero, if they never meet."""
+        first, second = np.broadcast_arrays(first, second)
+        shapes = pieces(self.model)
+        sizes = [math.prod(shape) for shape in shapes.values()]
+        starts = dict(zip(shapes, itertools.accumulate([1, *sizes]), strict=False))
+        entries = np.zeros(first.shape, np.int32)
+        for (i, one), (j, other) in itertools.product(enumerate(self.model.terms), repeat=2):
+            here = (self._term[first] == i) & (self._term[second] == j)
+            if not here.any():
+                continue
+            pair, piece = np.stack([first[here], second[here]]), Piece.of(one, other)
+            wave, step = self._wave[pair], self._step[pair]
+            columns = [
+                index if term.columns is None else np.array(term.columns)[index]
+                for term, index in zip((one, other), self._column[pair], strict=True)
+            ]
+            meet = (wave[0] == wave[1]) | (not (one.by_wave and other.by_wave))
+            meet &= (step[0] == step[1]) | (not (one.by_step and other.by_step))
+            meet &= (columns[0] == columns[1]) | (not piece.diagonal)
+            row, column = columns if Side.of(one) == piece.first else columns[::-1]
+            waves, steps, rows, width = shapes[piece]
+            place = (step.max(0), wave.max(0), row, 0 if piece.diagonal else column)
+            flat = np.ravel_multi_index(place, (steps, waves, rows, width))
+            entries[here] = np.where(meet, starts[piece] + flat, 0)
+        return entries
+
+    def likelihood(self, gram: Gram) -> Precision:
+        """D'·diag(weights)·D in blocks."""
+
+        def by_block(others: np.ndarray) -> Array:
+            # Entries move by a fixed stride from block to block, so two blocks give them all.
+            first = self._entries(self._local[:2, :, None], others)
+            stride = first[-1:] - first[:1]
+            return _take(gram, first[:1] + stride * jnp.arange(self.count)[:, None, None])
+
+        corner = _take(gram, self._entries(self._shared[:, None], self._shared))
+        return Precision(by_block(self._local[:2, None, :]), by_block(self._shared), corner)
+
+    def own_likelihood(self, gram: Gram, term: Term) -> Array:
+        """A term's own part of it: [wave, step, column, column], or only the diagonal."""
+        effects = self._order[self._places[term.name]]
+        if term.columns is None:
+            return _take(gram, self._entries(effects, effects))
+        return _take(gram, self._entries(effects[..., :, None], effects[..., None, :]))
+
+    def with_priors(self, likelihood: Precision, priors: dict[str, Transition]) -> Precision:
+        """The posterior's precision. Only its lower triangle is complete."""
+        parts = {name: priors[name].precision(shape) for name, shape in self.shapes.items()}
+        diagonal, links = (
+            self.pack({name: part[i] for name, part in parts.items()}) for i in (0, 1)
+        )
+
+        def add(matrix: Array, effects: np.ndarray, part: slice) -> Array:
+            follows = self._wave[effects][..., :, None] == self._wave[effects][..., None, :] + 1
+            for key in (self._term, self._step, self._column):
+                follows &= key[effects][..., :, None] == key[effects][..., None, :]
+            column = (*matrix.shape[:-1], 1)
+            matrix += jnp.where(
+                np.eye(matrix.shape[-1], dtype=bool), diagonal[part].reshape(column), 0
+            )
+            return matrix + jnp.where(follows, links[part].reshape(column), 0)
+
+        local = self.count * self.width
+        linked = self.along == "wave" and any(prior.slope is not None for prior in priors.values())
+        return Precision(
+            add(likelihood.blocks, self._local[:1], slice(local)),
+            likelihood.edge,
+            add(likelihood.corner, self._shared, slice(local, None)),
+            links[:local].reshape(self.count, self.width) if linked else None,
+        )

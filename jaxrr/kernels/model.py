@@ -1,0 +1,129 @@
+"""The one description of a model that every engine reads.
+
+logit[step, cell] = Σ over terms of values[level of the cell] · effects[wave of the cell, step]
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from jaxrr.kernels.families import Family
+from jaxrr.kernels.priors import Effects, Hyper, Prior, Transition
+from jaxrr.kernels.pytree import pytree, static
+
+
+@pytree
+class Cells:
+    """Groups of units that share their logits. Cells with zero counts are padding."""
+
+    counts: Float[Array, "answer cell"]  # summed scaled weights
+    index: dict[str, Int[Array, " cell"]]  # each cell's level of each factor, and its "wave"
+
+
+@pytree
+class Factor:
+    """A way in which cells differ, such as area or covariate pattern.
+
+    A factor of one level needs no index in the cells.
+    """
+
+    levels: int = static()
+    values: Float[Array, "level column"] | None = None
+
+
+@pytree
+class Term:
+    """Effects for `columns` of a factor's values or, without them, one for each of its levels."""
+
+    name: str = static()
+    factor: str = static()
+    prior: Prior
+    columns: tuple[int, ...] | None = static(default=None)
+    by_wave: bool = static(default=False)
+    by_step: bool = static(default=False)
+
+
+class Position(NamedTuple):
+    effects: dict[str, Effects]  # by the term's name
+    hypers: dict[str, Hyper]
+
+
+@pytree
+class Model:
+    cells: Cells
+    factors: dict[str, Factor]
+    terms: tuple[Term, ...]
+    family: Family = static()
+    times: Float[Array, " wave"] | None = None  # when each wave was; None for a single one
+    rows: int | None = static(default=None)  # a bound on the steps that cells reach, if known
+
+    @property
+    def waves(self) -> int:
+        return 1 if self.times is None else len(self.times)
+
+    @property
+    def steps(self) -> int:
+        return len(self.cells.counts) - 1
+
+    @property
+    def dtype(self) -> jnp.dtype:
+        return jnp.result_type(self.cells.counts, float)
+
+    def shape(self, term: Term) -> tuple[int, int, int]:
+        """Of the term's effects: waves, steps and columns."""
+        columns = self.factors[term.factor].levels if term.columns is None else len(term.columns)
+        steps = self.steps if term.by_step or self.family.separate else 1
+        return self.waves if term.by_wave else 1, steps, columns
+
+    def hyper_shape(self, term: Term) -> tuple[int, int, int]:
+        waves = self.waves if term.prior.each_wave else 1
+        return waves, self.steps if self.family.separate else 1, 1
+
+    def transition(self, term: Term, hyper: Hyper) -> Transition:
+        times = self.times if term.by_wave and self.times is not None else jnp.zeros(1)
+        gaps = jnp.diff(times, prepend=times[:1]).astype(self.dtype)
+        return term.prior.transition(hyper, gaps[:, None, None])
+
+    def by_level(self, effects: dict[str, Array]) -> dict[str, Float[Array, "... wave step level"]]:
+        """What each level of each factor adds to the logit. Effects may have leading axes."""
+        totals: dict[str, Array] = {}
+        for term in self.terms:
+            part = effects[term.name]
+            if term.columns is not None:
+                values = jnp.asarray(self.factors[term.factor].values)
+                if term.columns != tuple(range(values.shape[1])):
+                    # Widening the effects is cheaper than copying columns of a million rows.
+                    wide = jnp.zeros((*part.shape[:-1], values.shape[1]), part.dtype)
+                    part = wide.at[..., term.columns].set(part)
+                name = f"{term.factor} values"
+            else:
+                name = term.factor
+            totals[name] = totals[name] + part if name in totals else part
+        for name, factor in self.factors.items():
+            if (wide := totals.pop(f"{name} values", None)) is not None:
+                part = jnp.einsum("...c,lc->...l", wide, factor.values, precision="highest")
+                totals[name] = totals[name] + part if name in totals else part
+        return totals
+
+    def logits(self, effects: dict[str, Effects]) -> Float[Array, "step cell"]:
+        total = jnp.zeros((self.cells.counts.shape[1], self.steps), self.dtype)
+        for name, table in self.by_level(effects).items():
+            wave = self.cells.index["wave"] if len(table) > 1 else 0
+            total += table[wave, :, self.cells.index[name] if table.shape[2] > 1 else 0]
+        return total.T
+
+    def initial_position(self, key: PRNGKeyArray | None = None) -> Position:
+        """Effects at their prior means, and middling hyperparameters that a key scatters."""
+        effects, hypers = {}, {}
+        for term in self.terms:
+            effects[term.name] = jnp.full(self.shape(term), term.prior.centre, self.dtype)
+            hypers[term.name] = {}
+            for name, hyperprior in term.prior.hyperpriors.items():
+                unit = jnp.full(self.hyper_shape(term), 0.5, self.dtype)
+                if key is not None:
+                    key, unit_key = jax.random.split(key)
+                    unit = jax.random.uniform(unit_key, unit.shape, unit.dtype, 0.2, 0.8)
+                hypers[term.name][name] = hyperprior.from_unit(unit).astype(self.dtype)
+        return Position(effects, hypers)
