@@ -10,6 +10,7 @@ import pandas as pd
 from jaxrr.datasets.codebook import AGE_EDGES, RACES, SEXES, demographics, find_response
 from jaxrr.datasets.geography import ALASKA_AND_HAWAII, states
 from jaxrr.errors import InputError, listed
+from jaxrr.tables import read_table
 
 _YEAR = 2020
 _WEEKLY_FILE = re.compile(r"pulse2020_puf_\d+\.csv", re.IGNORECASE)
@@ -32,7 +33,7 @@ def pulse(path: str | Path, response: str, *, contiguous: bool = True) -> pd.Dat
     Alaska and Hawaii.
     """
     chosen = find_response(response)
-    raw = _read_weeks(Path(path), [*_ALWAYS_ANSWERED, *_QUESTIONS[chosen.column]])
+    raw = _read_weeks(Path(path).expanduser(), [*_ALWAYS_ANSWERED, *_QUESTIONS[chosen.column]])
     age = np.digitize(_YEAR - raw["TBIRTH_YEAR"].to_numpy(), AGE_EDGES)
     population = pd.DataFrame(
         {
@@ -76,7 +77,7 @@ def census_cells(path: str | Path, *, contiguous: bool = True) -> pd.DataFrame:
     The file has the columns `fips`, `EGENDER`, `RRACE`, `age_lo` (the start of a five-year age
     group) and `pop`. Two fifths of those aged 15 to 19 are taken to be adults.
     """
-    raw = _read(Path(path), ["fips", "EGENDER", "RRACE", "age_lo", "pop"], "census counts")
+    raw = read_table(path, columns=["fips", "EGENDER", "RRACE", "age_lo", "pop"])
     _check_complete(raw, raw.columns, Path(path))
     _check_codes(raw, Path(path))
     raw = raw[raw["age_lo"] >= 15]
@@ -107,14 +108,15 @@ def _read_weeks(path: Path, columns: Sequence[str]) -> pd.DataFrame:
 
 
 def _read_answers(file: Path, columns: Sequence[str]) -> pd.DataFrame:
-    raw = _read(file, columns, "Household Pulse data")
+    if not file.exists():
+        raise InputError(f"There is no file or folder {file}.")
+    try:
+        raw = read_table(file, columns=columns)
+    except InputError as error:
+        raise InputError(f"{file} is not a whole Household Pulse file. {error}") from None
     _check_complete(raw, _ALWAYS_ANSWERED, file)
     _check_codes(raw, file)
     return raw
-
-
-def _read(file: Path, columns: Sequence[str], what: str) -> pd.DataFrame:
-    return (pd.read_parquet if file.suffix == ".parquet" else pd.read_csv)(file)[list(columns)]
 
 
 def _check_complete(raw: pd.DataFrame, columns: Sequence[str], file: Path) -> None:

@@ -1,0 +1,6 @@
+"""Model formulas as R users write them, and the covariate columns that they stand for."""
+
+from jaxrr.formulas.covariates import Covariates
+from jaxrr.formulas.parsing import Formula, parse
+
+__all__ = ["Covariates", "Formula", "parse"]

@@ -1,0 +1,64 @@
+"""Columns that are probably not what the analyst takes them for."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from jaxrr.errors import InputError, listed
+
+MOST_LEVELS = 1_000
+_FEW_VALUES = 12
+_WRITTEN_NUMBER = re.compile(r"\s*[-+−]?[$€£]?\s*[.,]?\d[\d.,'\s]*(?:[eE][-+]?\d+)?[%$€£]?\s*")
+_MISSING_CODES = (-9999, -999, -99, -98, -88, -77, -9, -8)
+
+
+def refuse_many_levels(column: pd.Series) -> None:
+    """Refuse a column that names respondents rather than groups of them."""
+    if column.nunique() > MOST_LEVELS:
+        raise identifier_error(column, f"more than {MOST_LEVELS:,} levels")
+
+
+def identifier_error(column: pd.Series, found: str) -> InputError:
+    name = column.name or "group"
+    return InputError(
+        f"{name!r} has {found} ({listed(column.unique()[:3])}, ...), like an identifier. Leave it "
+        f"out, merge its levels, or enter it as (1 | {name})."
+    )
+
+
+def refuse_numbers_as_text(column: pd.Series) -> None:
+    """Text that is all numbers, or many numbers and a few words, is not taken for categories."""
+    labels = pd.Series(column.unique()[: 10 * MOST_LEVELS], dtype=object)
+    numeric = np.array([bool(_WRITTEN_NUMBER.fullmatch(str(one))) for one in labels])
+    if numeric.all():
+        raise InputError(
+            f"column {column.name!r} holds numbers as text ({listed(labels)}). For one slope, "
+            f"convert it to numbers; for categories, write factor({column.name})."
+        )
+    if numeric.sum() > max(_FEW_VALUES, 4 * (~numeric).sum()):
+        raise InputError(
+            f"column {column.name!r} holds numbers as text, because of {listed(labels[~numeric])}. "
+            f"Declare those missing or recode them; for categories, write factor({column.name})."
+        )
+
+
+def notes_on_numbers(name: str, values: np.ndarray) -> list[str]:
+    """For a column that enters as it is: what suggests that its numbers are codes."""
+    notes = []
+    if len(pd.unique(values[:1000])) <= _FEW_VALUES:
+        found = np.unique(values)
+        if 2 < len(found) <= _FEW_VALUES and np.all(found == found.round()):
+            notes.append(
+                f"{name!r} takes only {len(found)} whole values ({found[0]:.0f} to "
+                f"{found[-1]:.0f}) and enters as one slope. If they are codes for categories, "
+                f"write factor({name})."
+            )
+    if values.min() in _MISSING_CODES:
+        negative = np.unique(values[values < 0])
+        if np.isin(negative, _MISSING_CODES).all():
+            notes.append(
+                f"{name!r} has {listed(negative.astype(int))}, used here as a number. If it stands "
+                "for no answer, declare it missing."
+            )
+    return notes

@@ -1,0 +1,122 @@
+"""One variable of a formula, such as log(income) or I(age^2), as a tree of listed functions.
+
+Python's parser builds the tree, and nothing is ever passed to `eval`.
+"""
+
+import ast
+import inspect
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jaxrr.errors import InputError
+from jaxrr.formulas.functions import FUNCTIONS, OPERATORS
+from jaxrr.formulas.scope import Scope
+from jaxrr.formulas.tokens import Token, spelled
+
+_CONSTANTS = {"TRUE": True, "FALSE": False, "True": True, "False": False, "Inf": np.inf}
+# Python's words for these bind as loosely as R's symbols do.
+_IN_PYTHON = {"^": "**", "&": "and", "|": "or", "!": "not", "%in%": "in"}
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+
+
+@dataclass(frozen=True)
+class Call:
+    function: str
+    arguments: tuple["Expression", ...]
+    options: tuple[tuple[str, "Expression"], ...] = ()
+
+
+Expression = Column | Call | float | str
+
+
+def parse_expression(tokens: Sequence[Token]) -> Expression:
+    source = " ".join(
+        _IN_PYTHON.get(token.text, token.text) if token.kind == "symbol" else f"_{at}"
+        for at, token in enumerate(tokens)
+    )
+    try:
+        return _converted(ast.parse(source, mode="eval").body, tokens)
+    except (SyntaxError, RecursionError, MemoryError):
+        raise InputError(
+            f"{spelled(tokens)} is not an expression that jaxrr can read. Look for a missing "
+            "operator or comma, and put a name with spaces in backticks."
+        ) from None
+
+
+def columns_in(expression: Expression) -> Iterator[str]:
+    if isinstance(expression, Column):
+        yield expression.name
+    elif isinstance(expression, Call):
+        for part in (*expression.arguments, *dict(expression.options).values()):
+            yield from columns_in(part)
+
+
+def evaluate(expression: Expression, scope: Scope) -> Any:
+    if isinstance(expression, Column):
+        return scope.patterns[expression.name]
+    if not isinstance(expression, Call):
+        return expression
+    arguments = [evaluate(part, scope) for part in expression.arguments]
+    options = {name: evaluate(part, scope) for name, part in expression.options}
+    return (FUNCTIONS | OPERATORS)[expression.function](scope, *arguments, **options)
+
+
+def _converted(node: ast.expr, tokens: Sequence[Token]) -> Expression:
+    match node:
+        case ast.Name(place):
+            return _leaf(tokens[int(place[1:])])
+        case ast.Call(ast.Name(place), arguments, keywords) if all(one.arg for one in keywords):
+            options = tuple(
+                (_option_name(tokens[int(str(one.arg)[1:])]), _converted(one.value, tokens))
+                for one in keywords
+            )
+            parts = tuple(_converted(one, tokens) for one in arguments)
+            return _checked(Call(tokens[int(place[1:])].text.removeprefix("np."), parts, options))
+        case ast.BinOp(left, operator, right) | ast.Compare(left, [operator], [right]):
+            operands = [left, right]
+        case ast.UnaryOp(operator, operand):
+            operands = [operand]
+        case ast.BoolOp(operator, operands):
+            pass
+        case _:
+            raise SyntaxError
+    if type(operator).__name__ not in OPERATORS:
+        raise SyntaxError
+    return Call(type(operator).__name__, tuple(_converted(one, tokens) for one in operands))
+
+
+def _leaf(token: Token) -> Expression:
+    if token.kind == "number":
+        return float(token.text)
+    if token.kind == "text":
+        return token.text[1:-1]
+    return _CONSTANTS.get(token.text, Column(token.name))
+
+
+def _option_name(token: Token) -> str:
+    return token.name.lower().replace(".", "_")
+
+
+def _checked(call: Call) -> Call:
+    if call.function not in FUNCTIONS:
+        raise InputError(
+            f"{call.function}() is not among the functions that a formula may use "
+            f"({', '.join(FUNCTIONS)}). Compute it as a column of the data first."
+        )
+    signature = inspect.signature(FUNCTIONS[call.function])
+    try:
+        signature.bind(None, *call.arguments, **dict(call.options))
+    except TypeError as error:
+        names = ", ".join(name.replace("_", ".") for name in list(signature.parameters)[1:])
+        raise InputError(f"{call.function}({names}) is wrongly called: {error}.") from None
+    # R's T and F are common as settings, and as names of columns anywhere else.
+    short = {Column("T"): True, Column("F"): False}
+    options = tuple((name, short.get(part, part)) for name, part in call.options)  # type: ignore[arg-type]
+    return Call(call.function, call.arguments, options)

@@ -1,0 +1,112 @@
+"""One variable of a formula, as it was learnt: numbers, a truth value, or categories."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from jaxrr.errors import InputError
+from jaxrr.formulas.checks import identifier_error, refuse_many_levels, refuse_numbers_as_text
+from jaxrr.formulas.expressions import Expression, evaluate
+from jaxrr.formulas.scope import Scope, finite, is_labelled
+from jaxrr.tables.labels import Levels
+from jaxrr.tables.labels.levels import is_ordered
+
+_TRUTH = Levels((False, True))
+_MANY_ROWS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Input:
+    """Its values are level codes [pattern] if it has `levels`, and else numbers [pattern, part]."""
+
+    label: str
+    expression: Expression
+    memory: list
+    levels: Levels | None = None
+    ordered: bool = False
+    logical: bool = False
+
+    @classmethod
+    def learn(
+        cls, label: str, expression: Expression, patterns: pd.DataFrame, counts: np.ndarray
+    ) -> tuple[Self, np.ndarray]:
+        scope = Scope(patterns, counts, [])
+        with naming_failures(label):
+            value = evaluate(expression, scope)
+            if np.shape(value)[:1] != (len(patterns),) or isinstance(value, list):
+                raise InputError("it must give a value for each row.")
+            if is_labelled(value):
+                levels = _levels(value, counts.sum())
+                learnt = cls(label, expression, scope.memory, levels, is_ordered(value))
+            elif value.dtype.kind == "b":
+                learnt = cls(label, expression, scope.memory, _TRUTH, logical=True)
+            else:
+                learnt = cls(label, expression, scope.memory)
+            return learnt, learnt._coded(value)
+
+    def values(self, patterns: pd.DataFrame) -> np.ndarray:
+        with naming_failures(self.label):
+            return self._coded(evaluate(self.expression, Scope(patterns, None, self.memory)))
+
+    def part_name(self, part: int, n_parts: int) -> str:
+        if self.logical:
+            return self.label if part else f"!{self.label}"
+        if self.levels is not None:
+            return f"{self.label}[{self.levels.values[part]}]"
+        return f"{self.label}[{part + 1}]" if n_parts > 1 else self.label
+
+    def part(self, values: np.ndarray, part: int) -> np.ndarray:
+        return values[:, part] if self.levels is None else values == part
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "memory": self.memory,
+            "levels": self.levels and self.levels.to_json(),
+            "ordered": self.ordered,
+            "logical": self.logical,
+        }
+
+    @classmethod
+    def from_json(cls, label: str, expression: Expression, saved: Mapping[str, Any]) -> Self:
+        levels = saved["levels"] and Levels.from_json(saved["levels"])
+        levels = _TRUTH if saved["logical"] else levels
+        return cls(label, expression, saved["memory"], levels, saved["ordered"], saved["logical"])
+
+    def _coded(self, value: Any) -> np.ndarray:
+        if self.levels is not None:
+            return self.levels.codes(value)
+        values = finite(value)
+        return values[:, None] if values.ndim == 1 else values
+
+
+@contextmanager
+def naming_failures(label: str) -> Iterator[None]:
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except InputError as error:
+        cause = str(error)
+        raise InputError(f"Cannot use {label}: {cause[:1].lower()}{cause[1:]}") from None
+    except (TypeError, ValueError, IndexError) as error:
+        raise InputError(f"Cannot use {label}: check its arguments ({error}).") from None
+
+
+def _levels(column: pd.Series, n_rows: int) -> Levels:
+    if not isinstance(column.dtype, pd.CategoricalDtype):
+        if column.dtype.kind in "mM":
+            raise InputError(
+                f"it holds dates or durations. Convert it to a number, such as days since the "
+                f"start, or write factor({column.name}) for a level on each date."
+            )
+        refuse_numbers_as_text(column)
+    refuse_many_levels(column)
+    levels = Levels.of(column)
+    if len(levels) == 1:
+        raise InputError(f"it is {levels.values[0]!r} in every row. Leave it out of the formula.")
+    if len(levels) == n_rows > _MANY_ROWS:
+        raise identifier_error(column, "another level in every row")
+    return levels
