@@ -16,7 +16,7 @@ import pyarrow.csv
 from python_calamine import CalamineWorkbook
 
 from jaxrr.errors import InputError, listed
-from jaxrr.tables.spelling import INERT_MARK, plain, tidy
+from jaxrr.tables.spelling import INERT_MARK, plain, tidy, value_key
 
 _SAMPLE_CHARACTERS = 2**18
 _SAMPLE_ROWS = 200
@@ -56,18 +56,18 @@ def delimited_sheet(path: Path, encoding: str) -> Sheet:
 
 
 def excel_sheet(path: Path, name: str | None) -> Sheet:
-    with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
+    with CalamineWorkbook.from_path(path) as book:
         if name is not None and name not in book.sheet_names:
             raise InputError(f"{path} has no sheet {name!r}, only {listed(book.sheet_names)}.")
         names = book.sheet_names if name is None else [name]
-        rows = _main_rows({one: book.get_sheet_by_name(one).to_python() for one in names}, path)
-    header, *body = rows
+        sheets = {one: book.get_sheet_by_name(one, load_merged_cells=False) for one in names}
+    header, *body = _main_rows({one: sheet.to_python() for one, sheet in sheets.items()}, path)
     columns = list(zip(*body, strict=True)) or [()] * len(header)
 
     def cells(places: list[int]) -> list[pa.ChunkedArray]:
         texts = [pa.array(map(_text, column), pa.string()) for column in columns]
         table = _data_rows(pa.table(texts, names=list(map(str, range(len(texts))))))
-        _refuse_totals(table[-1:], path)
+        _refuse_footer(table[-1:], path)
         return table.select(places).columns
 
     typed_in = {at for at, column in enumerate(columns) if float not in map(type, column)}
@@ -92,11 +92,13 @@ def _main_rows(sheets: dict[str, list[list[Any]]], path: Path) -> list[list[Any]
     return largest
 
 
-def _refuse_totals(last_row: Any, path: Path) -> None:
+def _refuse_footer(last_row: Any, path: Path) -> None:
     cells = [cell.strip() for column in last_row.columns for cell in column.to_pylist()]
     first = next(filter(None, cells), "")
     if first.casefold().rstrip(":") in ("total", "totals", "grand total", "sum"):
         raise InputError(f"{path} ends with a row of totals ({first!r}). Remove that row.")
+    if _filled(cells) == 1 < len(cells) and re.match(r"(?i)(sources?|notes?) ?:", first):
+        raise InputError(f"{path} ends with a note ({first[:80]!r}). Remove that row.")
 
 
 def _text(cell: Any) -> str:
@@ -134,8 +136,15 @@ def _header_row(rows: list[list[str]]) -> int:
         unnamed_first = len(row) > 1 and not row[0].strip() and bool(row[1].strip())
         fits = len(row) >= width or len(row) == width - 1 > 1
         if fits and _filled(row) and 3 * (_filled(row) + unnamed_first) > 2 * fullest:
-            return at
+            # Numbers are data, so the header is above them, with names left out.
+            above = rows[at - 1] if at else []
+            sparse_header = len(above) == width and _filled(above) > 1 and not _has_number(above)
+            return at - 1 if sparse_header and _has_number(row) else at
     return 0
+
+
+def _has_number(row: Sequence[str]) -> bool:
+    return any(not isinstance(value_key(cell), str) for cell in row)
 
 
 def _read_cells(
@@ -177,7 +186,7 @@ def _read_cells(
         if "Empty CSV" not in str(error) and "Could not skip" not in str(error):
             raise
     if kept:
-        _refuse_totals(last_row, path)
+        _refuse_footer(last_row, path)
     return [
         pa.chunked_array([batch[at] for batch in kept], pa.string()) for at in range(len(places))
     ]

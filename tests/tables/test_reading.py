@@ -68,6 +68,7 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(read, name):
         ('a,b\n"52,000",x\n', "could be 52000 or 52.0"),
         (CLEAN + "Total,,,34,1247.375\n", "row of totals"),
         (CLEAN + "1,2\n" + BODY, "Row 5 .* 5 cells, but 2"),
+        (CLEAN + "\nSource: our survey,,,,\n", "ends with a note"),
         ("a,a\n1,2\n", "2 columns"),
         (CLEAN.encode("cp1252"), "Save it as UTF-8"),
     ],
@@ -94,6 +95,10 @@ def test_text_that_only_looks_like_a_number_or_a_gap_is_kept(read):
 def test_one_column_and_no_rows(read):
     assert read("answer\nyes\nno\n").answer.tolist() == ["yes", "no"]
     assert read("a,b\n").shape == (0, 2)
+
+
+def test_columns_without_a_name_are_left_out(read):
+    assert read("a,,,,b\n1,2,3,4,5\n").to_dict("list") == {"a": [1], "b": [5]}
 
 
 def test_a_leading_zero_far_down_a_long_file_counts(read):
