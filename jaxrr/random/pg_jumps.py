@@ -7,6 +7,7 @@ the line proposes every row's jumps, a chunk at a time, and thinning makes them 
 import math
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -32,6 +33,15 @@ class Line(NamedTuple):
 
 def lay_out(h: Array) -> Line:
     """The line for finite h >= 0. It does not depend on z."""
+    return lax.cond(h.sum() > 0, _occupied_line, _empty_line, h)
+
+
+def _empty_line(h: Array) -> Line:
+    parts = jax.eval_shape(_occupied_line, h)
+    return jax.tree.map(lambda part: jnp.zeros_like(h, part.dtype, part.shape), parts)
+
+
+def _occupied_line(h: Array) -> Line:
     # Rounding up adds under one slot to a row; the margin covers the rounding of the sum.
     width = jnp.maximum(h.sum() * (1.0001 / ((SLOTS_PER_ROW - 1) * h.size)), 1e-20)
     counts = jnp.ceil(h / width)
