@@ -14,9 +14,12 @@ _HOMES = {
     "kernels": "kernels",
     "load": "models.storage",
     "plots": "plots",
+    "power": "randomized.planning",
     "prevalence": "randomized.prevalence",
+    "privacy": "randomized.planning",
     "random": "random",
     "read_table": "tables",
+    "sample_size": "randomized.planning",
     "sampling": "survey.sampling",
     "simulate": "study.simulation",
 }

@@ -14,7 +14,7 @@ from jaxrr.designs.base import (
     check_design,
     check_identified,
     places,
-    plain,
+    label_key,
     probability,
     yes_or_no,
 )
@@ -181,7 +181,7 @@ def _stacked(devices: Sequence[Device]) -> Device:
 
 
 def _check_labels(arms: Mapping[Any, Any]) -> None:
-    if not arms or len({plain(label) for label in arms}) < len(arms):
+    if not arms or len({label_key(label) for label in arms}) < len(arms):
         raise InputError(f"A design needs arms with different labels, not [{listed(arms)}].")
 
 

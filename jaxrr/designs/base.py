@@ -9,11 +9,13 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from jaxrr.errors import InputError, listed
+from jaxrr.tables.missing import value_codes
+from jaxrr.tables.spelling import for_rows, plain, value_key
 
 if TYPE_CHECKING:
     from jax import Array
 
-YES_AND_NO = {0: 0, "no": 0, "n": 0, "false": 0, 1: 1, "yes": 1, "y": 1, "true": 1}
+YES_AND_NO = {0: 0, "no": 0, "n": 0, 1: 1, "yes": 1, "y": 1}
 
 
 class Device(NamedTuple):
@@ -110,23 +112,28 @@ def probability(name: str, value: Any) -> float:
     return float(value)
 
 
-def plain(label: Any) -> Any:
-    """One spelling for a label, so that 1, 1.0 and " 1" are the same, as are "Yes" and "yes"."""
-    try:
-        return float(label)
-    except (TypeError, ValueError):
-        return str(label).strip().casefold()
+def label_key(label: Any) -> Hashable:
+    return value_key(plain(label))
 
 
 def places(column: pd.Series, known: Mapping[Any, int], what: str, fix: str = "") -> np.ndarray:
-    """Look each value up in `known`, refusing strangers. Missing and blank values get -1."""
-    lookup = {"": -1} | {plain(label): place for label, place in known.items()}
-    codes, values = pd.factorize(column)
-    if strangers := [value for value in values if plain(value) not in lookup]:
+    """Look each value up in `known`, refusing strangers. Missing and blank values get -1.
+
+    A labelled column from Stata, SPSS or SAS goes by its labels or, if none is known, its codes.
+    """
+    lookup = {"": -1} | {label_key(label): place for label, place in known.items()}
+    codes = value_codes(column)
+    rows, values = pd.factorize(column)
+    if not any(label_key(value) in lookup for value in values):
+        lookup |= {
+            label_key(label): lookup[code] for label, code in codes.items() if code in lookup
+        }
+    found = [lookup.get(label_key(value)) for value in values]
+    if strangers := [value for value, place in zip(values, found, strict=True) if place is None]:
         raise InputError(
             f"{what} has {listed(strangers)}, but the design knows only {listed(known, 12)}.{fix}"
         )
-    return np.array([*(lookup[plain(value)] for value in values), -1])[codes]
+    return for_rows(found, rows, -1, int)
 
 
 def check_design(design: Any) -> None:

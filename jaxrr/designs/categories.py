@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from jaxrr.designs.base import Design, Device, plain, probability
+from jaxrr.designs.base import Design, Device, label_key, probability
 from jaxrr.errors import InputError, listed
 
 MOST_CATEGORIES = 50
@@ -25,7 +25,7 @@ class Matrix(Design):
     def __post_init__(self) -> None:
         chances = _checked(self.chances)
         labels = tuple(np.asarray(self.labels, object).tolist()) or tuple(range(len(chances)))
-        if not len(chances) == len(labels) == len({plain(label) for label in labels}):
+        if not len(chances) == len(labels) == len({label_key(label) for label in labels}):
             raise InputError(f"Give {len(chances)} different labels, not {listed(labels, 12)}.")
         vars(self).update(chances=tuple(map(tuple, chances.tolist())), labels=labels)
 

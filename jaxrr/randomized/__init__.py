@@ -1,0 +1,1 @@
+"""Estimating and planning for a sensitive proportion."""

@@ -1,0 +1,58 @@
+"""How well any shares at all could explain the counts."""
+
+import numpy as np
+from scipy import special
+
+BARRIER = 1e-3  # keeps shares off zero, at a cost in log likelihood of at most this for each
+
+
+def fit_p_values(counts: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """Each group's likelihood-ratio test of the design against free chances of each answer.
+
+    The degrees of freedom are all that the answers have, which is conservative.
+    """
+    sizes = counts.sum(2, keepdims=True)
+    if matrix.shape == (1, 2, 2):
+        yes = np.clip(counts[..., 1] / np.maximum(sizes[..., 0], 1e-300), *np.sort(matrix[0, 1]))
+        fitted = np.stack([1 - yes, yes], -1)
+    else:
+        shares, _ = likeliest_shares(counts, matrix, np.full(matrix.shape[2], BARRIER))
+        fitted = np.einsum("akt,gt->gak", matrix, shares)
+    deviance = 2 * special.kl_div(counts, sizes * fitted).sum((1, 2))
+    freedom = np.maximum((sizes > 0).sum((1, 2)), 1) * (counts.shape[2] - 1)
+    return special.chdtrc(freedom, np.maximum(deviance, 0))
+
+
+def likeliest_shares(
+    counts: np.ndarray, matrix: np.ndarray, extra_counts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The shares [group, corner] that maximise Σ counts·log P(answer) + Σ extra_counts·log share.
+
+    Also the covariance that the curvature there implies. Newton's method follows the maximum as
+    the counts are let in by stages, so that it never has far to go.
+    """
+    chances = matrix.reshape(-1, matrix.shape[2])
+    counts = counts.reshape(len(counts), -1)
+    shares = np.tile(extra_counts / extra_counts.sum(), (len(counts), 1))
+    stages = int(np.log2(counts.sum(1).max() / extra_counts.min() + 1)) + 1
+    for stage in [*range(stages, 0, -1), 0, 0, 0]:
+        for _ in range(2):
+            change, covariance = _newton(counts / 2**stage, chances, extra_counts, shares)
+            shares *= 1 + change / np.maximum(-2 * change.min(1, keepdims=True), 1)
+    return shares, covariance * shares[:, None] * shares[..., None]
+
+
+def _newton(
+    counts: np.ndarray, chances: np.ndarray, extra_counts: np.ndarray, shares: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The step and covariance in relative changes of the shares, keeping their sum at 1."""
+    parts = chances * shares[:, None]
+    parts /= np.maximum(parts.sum(2, keepdims=True), 1e-300)
+    weighted = parts * counts[..., None]
+    # Taking off the multiplier that the constraint has at the maximum avoids cancellation.
+    total = counts.sum(1, keepdims=True) + extra_counts.sum()
+    gradient = weighted.sum(1) + extra_counts - total * shares
+    inverse = np.linalg.inv(weighted.mT @ parts + np.diag(extra_counts))
+    pull = inverse @ shares[..., None]
+    covariance = inverse - pull * pull.mT / (shares[:, None] @ pull)
+    return (covariance @ gradient[..., None])[..., 0], covariance

@@ -1,0 +1,184 @@
+"""Counts of each answer by group and arm, from numbers or from a table."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jaxrr.designs import Design, Device
+from jaxrr.errors import InputError, listed
+from jaxrr.survey.weights import checked_weights, effective_size
+from jaxrr.tables import require_columns
+from jaxrr.tables.labels import group_rows
+
+MOST_ANSWERS = 1e10
+MOST_COUNTS = 10**8
+
+
+class Tally(NamedTuple):
+    counts: np.ndarray  # [group, arm, answer]; with weights they sum to the effective size
+    device: Device
+    groups: pd.DataFrame  # a row of labels for each group, with no columns if there is just one
+    answered: np.ndarray
+    missing: np.ndarray
+    ungrouped: int = 0
+
+
+def yes_and_no(yes: Any, n: Any) -> np.ndarray:
+    """Counts with a last axis of (no, yes)."""
+    if isinstance(yes, pd.Series) and isinstance(n, pd.Series) and not yes.index.equals(n.index):
+        if not (n.index.is_unique and set(yes.index) == set(n.index)):
+            raise InputError("yes and n must have the same labels.")
+        n = n.reindex(yes.index)
+    yes, n = _whole("yes", yes), _whole("n", n)
+    if n.ndim and yes.shape != n.shape:
+        raise InputError(f"yes has the shape {yes.shape} and n has {n.shape}: they must match.")
+    yes, n = np.broadcast_arrays(yes, n)
+    if (over := yes > n).any():
+        raise InputError(
+            f"yes = {yes[over][0]:.0f} is more than n = {n[over][0]:.0f}."
+            " n counts everyone who answered, yes or no."
+        )
+    return np.stack([n - yes, yes], -1)
+
+
+def from_totals(yes: Any, n: Any, design: Design) -> Tally:
+    """A Series gives its labels to the groups."""
+    _check_two_answers(design.device)
+    _check_arms_unlabelled(yes, design)
+    return _from_array(yes_and_no(yes, n), design.device, getattr(yes, "index", None))
+
+
+def from_counts(counts: Any, design: Design) -> Tally:
+    """Counts of each answer: by label in a mapping or Series, else in the design's order."""
+    if isinstance(counts, Mapping | pd.Series):
+        counts = pd.DataFrame([dict(counts)])
+        return _from_array(_by_label(counts, design)[0], design.device, None)
+    if isinstance(counts, pd.DataFrame):
+        _check_arms_unlabelled(counts, design)
+        return _from_array(_by_label(counts, design), design.device, counts.index)
+    return _from_array(_whole("counts", counts), design.device, None)
+
+
+def from_answers(
+    frame: pd.DataFrame,
+    answer: str,
+    design: Design,
+    by: Sequence[str],
+    weights: str | None,
+    coding: Mapping[Any, Any] | None,
+) -> Tally:
+    """A row for each respondent. Within a group and arm, weights sum to Kish's effective size."""
+    frame = require_columns(frame, [answer])
+    answers = design.answers(frame[answer], coding)
+    rows = _Rows(frame, design, by)
+    valid = (answers >= 0) & (rows.sample >= 0)
+    if not valid.any():
+        raise InputError(f"No row has an answer in column {answer!r} and the labels that it needs.")
+    weight, sample = checked_weights(frame[valid], weights), rows.sample[valid]
+    weight = weight / weight.max()
+    samples, choices = rows.shape[0] * rows.shape[1], rows.shape[2]
+    counts = np.bincount(sample * choices + answers[valid], weight, samples * choices)
+    counts = counts.reshape(samples, choices)
+    totals = np.maximum(counts.sum(1), 1e-300)
+    counts *= (effective_size(weight, sample, samples) / totals)[:, None]
+    return rows.tally(counts, valid, np.ones(len(frame)))
+
+
+def from_count_columns(
+    frame: pd.DataFrame, yes: str, n: str, design: Design, by: Sequence[str]
+) -> Tally:
+    """Rows of counts. Those in the same group and arm are added."""
+    frame = require_columns(frame, [yes, n])
+    rows = _Rows(frame, design, by)
+    _check_two_answers(rows.device)
+    each, valid = yes_and_no(frame[yes], frame[n]), rows.sample >= 0
+    counts = np.zeros((rows.shape[0] * rows.shape[1], 2))
+    np.add.at(counts, rows.sample[valid], each[valid])
+    return rows.tally(counts, valid, each.sum(1))
+
+
+class _Rows:
+    """Which group and arm each row of a table is in."""
+
+    def __init__(self, frame: pd.DataFrame, design: Design, by: Sequence[str]) -> None:
+        self.device, arm = design.arms(frame)
+        self.group, self.labels = group_rows(frame, by)
+        self.shape = len(self.labels), *self.device.base.shape[:2]
+        if not len(frame) or not len(self.labels):
+            raise InputError("The table has no rows to count.")
+        if np.prod(self.shape, dtype=float) > MOST_COUNTS:
+            raise InputError(
+                f"Groups × arms × answers is past the limit of {MOST_COUNTS:,}. Use fewer groups."
+            )
+        placed = (self.group >= 0) & (arm >= 0)
+        self.sample = np.where(placed, self.group.astype(int) * self.shape[1] + arm, -1)
+
+    def tally(self, counts: np.ndarray, valid: np.ndarray, people: np.ndarray) -> Tally:
+        answered, missing = (
+            np.bincount(self.group + 1, people * kept, len(self.labels) + 1).astype(int)
+            for kept in (valid, ~valid)
+        )
+        counts = _within_limit(counts.reshape(self.shape))
+        return Tally(counts, self.device, self.labels, answered[1:], missing[1:], missing[0])
+
+
+def _from_array(counts: np.ndarray, device: Device, index: Any) -> Tally:
+    arms, choices = device.base.shape[:2]
+    one_group = (choices,) if arms == 1 else (arms, choices)
+    many = counts.shape[1:] == one_group and len(counts) > 0
+    if not many and counts.shape != one_group:
+        each_arm = f" in each of {arms} arms" if arms > 1 else ""
+        raise InputError(
+            f"The design needs counts of {choices} answers{each_arm}, for one group or a list of"
+            f" groups, but the counts given have the shape {counts.shape}."
+        )
+    counts = _within_limit(counts.reshape(-1, arms, choices))
+    groups = pd.DataFrame(index=range(1))
+    if many:
+        index = index if isinstance(index, pd.Index) else pd.RangeIndex(len(counts))
+        if not index.is_unique:
+            raise InputError(f"Group labels repeat: {listed(index[index.duplicated()].unique())}.")
+        names = [name or f"group{level or ''}" for level, name in enumerate(index.names)]
+        groups = index.set_names(names).to_frame(index=False)
+    answered = counts.sum((1, 2)).astype(int)
+    return Tally(counts, device, groups, answered, np.zeros_like(answered))
+
+
+def _by_label(counts: pd.DataFrame, design: Design) -> np.ndarray:
+    places = design.answers(pd.Series(counts.columns, name="counts"))
+    return _whole("counts", counts) @ (places[:, None] == np.arange(design.device.base.shape[1]))
+
+
+def _check_two_answers(device: Device) -> None:
+    if device.base.shape[1] != 2:
+        raise InputError("This design has more than two answers: give `counts` of each.")
+
+
+def _check_arms_unlabelled(counts: Any, design: Design) -> None:
+    if isinstance(counts, pd.Series | pd.DataFrame) and len(design.device.base) > 1:
+        raise InputError(
+            "Give counts by arm as lists in the design's order, or as columns of a table that also"
+            " has the arm: prevalence(table, yes='yes', n='n', ...)."
+        )
+
+
+def _within_limit(counts: np.ndarray) -> np.ndarray:
+    if counts.sum((1, 2)).max() > MOST_ANSWERS:
+        raise InputError(f"A group may have at most {MOST_ANSWERS:,.0f} answers.")
+    return counts
+
+
+def _whole(name: str, values: Any) -> np.ndarray:
+    try:
+        numbers = np.asarray(values, float)
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(f"{name} must hold only numbers, unless it names a column.") from None
+    with np.errstate(invalid="ignore"):
+        bad = ~((numbers >= 0) & (numbers % 1 == 0))
+    if bad.any():
+        raise InputError(
+            f"{name} must count people, in whole numbers from 0 up, not {listed(numbers[bad])}."
+        )
+    return numbers
