@@ -50,7 +50,12 @@ def pulse(path: str | Path, response: str, *, contiguous: bool = True) -> pd.Dat
         kept &= ~population["state"].isin(ALASKA_AND_HAWAII)
     if not kept.any():
         raise InputError(f"{path} has no row with a valid answer for {response!r}.")
-    return population[kept].sort_values(["id", "week"], ignore_index=True)
+    population = population[kept].sort_values(["id", "week"], ignore_index=True)
+    twice = (population[["id", "week"]].diff() == 0).all(axis="columns")
+    if twice.any():
+        weeks = listed(np.unique(population["week"][twice]))
+        raise InputError(f"{path} has respondents twice in week {weeks}. Remove the copies.")
+    return population
 
 
 def pulse_sizes(population: pd.DataFrame, response_column: str, sampling: str) -> np.ndarray:
@@ -79,7 +84,7 @@ def census_cells(path: str | Path, *, contiguous: bool = True) -> pd.DataFrame:
     """
     raw = read_table(path, columns=["fips", "EGENDER", "RRACE", "age_lo", "pop"])
     _check_complete(raw, raw.columns, Path(path))
-    _check_codes(raw, Path(path))
+    raw = _as_codes(raw, Path(path))
     raw = raw[raw["age_lo"] >= 15]
     if contiguous:
         raw = raw[~raw["fips"].isin(ALASKA_AND_HAWAII)]
@@ -115,8 +120,7 @@ def _read_answers(file: Path, columns: Sequence[str]) -> pd.DataFrame:
     except InputError as error:
         raise InputError(f"{file} is not a whole Household Pulse file. {error}") from None
     _check_complete(raw, _ALWAYS_ANSWERED, file)
-    _check_codes(raw, file)
-    return raw
+    return _as_codes(raw, file)
 
 
 def _check_complete(raw: pd.DataFrame, columns: Sequence[str], file: Path) -> None:
@@ -127,8 +131,8 @@ def _check_complete(raw: pd.DataFrame, columns: Sequence[str], file: Path) -> No
             raise InputError(f"{file} is incomplete: {name} is missing in {count:,} of its rows.")
 
 
-def _check_codes(raw: pd.DataFrame, file: Path) -> None:
-    """Refuse values that the Bureau's dictionary does not list."""
+def _as_codes(raw: pd.DataFrame, file: Path) -> pd.DataFrame:
+    """As numbers, "01" too, refusing values that the Bureau's dictionary does not list."""
     fips, one_to_four = states()["fips"], [1, 2, 3, 4, *_NO_ANSWER]
     codes = {
         "EST_ST": fips,
@@ -155,6 +159,8 @@ def _check_codes(raw: pd.DataFrame, file: Path) -> None:
                 f"{file} has values that {name} cannot take: {listed(values[~valid])}. "
                 "Use the Census Bureau's own codes."
             )
+        raw[name] = pd.to_numeric(raw[name])
+    return raw
 
 
 def _answer_codes(raw: pd.DataFrame, column: str) -> np.ndarray:

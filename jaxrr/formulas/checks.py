@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from jaxrr.errors import InputError, listed
+from jaxrr.formulas.tokens import quoted
 
 MOST_LEVELS = 1_000
 _FEW_VALUES = 12
@@ -23,7 +24,7 @@ def identifier_error(column: pd.Series, found: str) -> InputError:
     name = column.name or "group"
     return InputError(
         f"{name!r} has {found} ({listed(column.unique()[:3])}, ...), like an identifier. Leave it "
-        f"out, merge its levels, or enter it as (1 | {name})."
+        f"out, merge its levels, or enter it as (1 | {quoted(name)})."
     )
 
 
@@ -31,15 +32,16 @@ def refuse_numbers_as_text(column: pd.Series) -> None:
     """Text that is all numbers, or many numbers and a few words, is not taken for categories."""
     labels = pd.Series(column.unique()[: 10 * MOST_LEVELS], dtype=object)
     numeric = np.array([bool(_WRITTEN_NUMBER.fullmatch(str(one))) for one in labels])
+    as_factor = f"factor({quoted(column.name)})"
     if numeric.all():
         raise InputError(
             f"column {column.name!r} holds numbers as text ({listed(labels)}). For one slope, "
-            f"convert it to numbers; for categories, write factor({column.name})."
+            f"convert it to numbers; for categories, write {as_factor}."
         )
     if numeric.sum() > max(_FEW_VALUES, 4 * (~numeric).sum()):
         raise InputError(
             f"column {column.name!r} holds numbers as text, because of {listed(labels[~numeric])}. "
-            f"Declare those missing or recode them; for categories, write factor({column.name})."
+            f"Declare those missing or recode them; for categories, write {as_factor}."
         )
 
 
@@ -52,7 +54,7 @@ def notes_on_numbers(name: str, values: np.ndarray) -> list[str]:
             notes.append(
                 f"{name!r} takes only {len(found)} whole values ({found[0]:.0f} to "
                 f"{found[-1]:.0f}) and enters as one slope. If they are codes for categories, "
-                f"write factor({name})."
+                f"write factor({quoted(name)})."
             )
     if values.min() in _MISSING_CODES:
         negative = np.unique(values[values < 0])

@@ -20,7 +20,6 @@ from jaxrr.formulas.expressions import Column
 from jaxrr.formulas.inputs import Input, naming_failures
 from jaxrr.formulas.parsing import Formula, parse
 from jaxrr.formulas.patterns import covariate_columns, distinct_patterns
-from jaxrr.formulas.scope import is_labelled
 from jaxrr.tables.labels import Levels
 
 _MOST_VALUES = 10**9
@@ -123,7 +122,7 @@ class Covariates:
             "formula": self.formula.text,
             "inputs": {label: one.to_json() for label, one in self._inputs.items()},
             "columns": [
-                {"name": one.name, "term": one.term, "parts": dict(one.parts)}
+                {"name": one.name, "term": one.term, "parts": list(map(list, one.parts))}
                 for one in self._products
             ],
             "centre": self.centre.tolist(),
@@ -141,7 +140,7 @@ class Covariates:
                 for label, expression in formula.inputs.items()
             }
             products = [
-                Product(one["name"], one["term"], tuple(one["parts"].items()))
+                Product(one["name"], one["term"], tuple(map(tuple, one["parts"])))
                 for one in saved["columns"]
             ]
             centre, scale = (np.array(saved[key], float) for key in ("centre", "scale"))
@@ -153,7 +152,7 @@ class Covariates:
 def _refuse_identifiers_early(columns: pd.DataFrame) -> None:
     """On the first rows, since grouping by a million labels would take seconds."""
     for name, column in columns.head(20 * MOST_LEVELS).items():
-        if is_labelled(column) and column.dtype.kind == "O" and column.nunique() > MOST_LEVELS:
+        if column.dtype.kind in "OU" and column.nunique() > MOST_LEVELS:
             with naming_failures(str(name)):
                 refuse_numbers_as_text(column)
                 refuse_many_levels(column)

@@ -12,6 +12,7 @@ from jaxrr.errors import InputError
 from jaxrr.formulas.checks import identifier_error, refuse_many_levels, refuse_numbers_as_text
 from jaxrr.formulas.expressions import Expression, evaluate
 from jaxrr.formulas.scope import Scope, finite, is_labelled
+from jaxrr.formulas.tokens import quoted
 from jaxrr.tables.labels import Levels
 from jaxrr.tables.labels.levels import is_ordered
 
@@ -96,17 +97,18 @@ def naming_failures(label: str) -> Iterator[None]:
 
 
 def _levels(column: pd.Series, n_rows: int) -> Levels:
-    if not isinstance(column.dtype, pd.CategoricalDtype):
+    declared = isinstance(column.dtype, pd.CategoricalDtype)
+    if not declared:
         if column.dtype.kind in "mM":
             raise InputError(
                 f"it holds dates or durations. Convert it to a number, such as days since the "
-                f"start, or write factor({column.name}) for a level on each date."
+                f"start, or write factor({quoted(column.name)}) for a level on each date."
             )
         refuse_numbers_as_text(column)
     refuse_many_levels(column)
     levels = Levels.of(column)
     if len(levels) == 1:
         raise InputError(f"it is {levels.values[0]!r} in every row. Leave it out of the formula.")
-    if len(levels) == n_rows > _MANY_ROWS:
+    if not declared and len(levels) == n_rows > _MANY_ROWS:
         raise identifier_error(column, "another level in every row")
     return levels

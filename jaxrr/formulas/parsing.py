@@ -11,7 +11,7 @@ from jaxrr.formulas.tokens import Token, closing, spelled, tokenize
 
 MOST_COLUMNS = 2_000
 _MOST_PRODUCTS = 50_000
-_TERM_OPERATORS = {"%in%": "in", **{one: one for one in "+-*/:^()"}}
+_TERM_OPERATORS = set("+-*/:^()")
 Group = tuple[str, ...]
 
 
@@ -107,7 +107,7 @@ class _Outline:
             if not any(columns_in(self.inputs[label])):
                 raise InputError(f"{label} uses no column of the data.")
         elif first.text in _TERM_OPERATORS or first.text.isdecimal():
-            return _TERM_OPERATORS.get(first.text, first.text)
+            return first.text
         else:
             raise InputError(
                 f"{label} cannot stand between terms. Put arithmetic and comparisons inside I(), "
@@ -124,7 +124,7 @@ class _Outline:
         without_powers = re.sub(r"\^ [1-9]\d*", "", self._text)
         if re.search(r"\^|\b(?![01]\b)\d|[*/:] \d|\b\d [*/:]", without_powers):
             raise InputError("arithmetic goes inside I(), as in I(age / 10).")
-        python = self._text.replace("^", "**").replace(":", "@").replace("in", "/")
+        python = self._text.replace("^", "**").replace(":", "@")
         try:
             products = _products(ast.parse(python, mode="eval").body)
         except (SyntaxError, RecursionError, MemoryError):

@@ -42,6 +42,11 @@ def tokenize(text: str) -> list[Token]:
     return tokens
 
 
+def quoted(name: object) -> str:
+    """A column's name as a formula spells it."""
+    return str(name) if re.fullmatch(r"[^\W\d][\w.]*", str(name)) else f"`{name}`"
+
+
 def closing(tokens: Sequence[Token], opening: int) -> int:
     """The position of the parenthesis that closes this one."""
     depth = 0

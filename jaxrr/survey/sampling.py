@@ -7,7 +7,7 @@ gives a `Sample`. A unit takes its size, stratum and cluster from its first row.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from jaxrr.tables.labels import group_rows, identifier_codes
 __all__ = ["PPS", "Clustered", "Custom", "Design", "Plan", "Sample", "Stratified"]
 
 Columns = str | Sequence[str]
-Size = str | np.ndarray | pd.Series | None
+Size: TypeAlias = str | np.ndarray | pd.Series | None
 
 
 class Sample(NamedTuple):
@@ -165,8 +165,7 @@ class Custom:
     """Your own `function(population, rng)`, which returns some of the population's rows.
 
     They keep their index, and get a column `weight` and, if the design has them, `strata` and
-    `cluster`. The other arguments name such columns that are called otherwise, or that the
-    population already has.
+    `cluster`. The other arguments name such columns that are called otherwise.
     """
 
     function: Callable[[pd.DataFrame, np.random.Generator], pd.DataFrame]
@@ -192,23 +191,25 @@ class Custom:
     def _sample(self, returned: object, population: pd.DataFrame) -> Sample:
         table = _returned_rows(returned, len(population))
         source = population.take(table.index)
-        unchanged = [name for name in source if name in table and _same(table[name], source[name])]
-        added = [name for name in table if name not in unchanged]
+        changed = [
+            name for name in source if name in table and not _same(table[name], source[name])
+        ]
         weight = self.weight or "weight"
-        strata = _names(self.strata) or [name for name in added if name == "strata"]
-        cluster = _names(self.cluster) or [name for name in added if name == "cluster"]
-        if changed := [n for n in added if n in source and n not in (weight, *strata, *cluster)]:
+        strata = _names(self.strata) or [name for name in table if name == "strata"]
+        cluster = _names(self.cluster) or [name for name in table if name == "cluster"]
+        if others := [name for name in changed if name not in (weight, *strata, *cluster)]:
             raise InputError(
                 f"The rows from the sampling function differ from the population's in "
-                f"{listed(changed)}. Keep the population's index (no reset_index or merge), and "
+                f"{listed(others)}. Keep the population's index (no reset_index or merge), and "
                 "leave its values as they are."
             )
-        if self.weight is None and weight in unchanged and population[weight].nunique() > 1:
+        table = require_columns(table, [weight, *strata, *cluster], "the sampling function's rows")
+        inherited = weight in source and weight not in changed and source[weight].nunique() > 1
+        if inherited and self.weight is None:
             raise InputError(
                 "The sampling function left the population's own 'weight' as it was. Set it to "
-                "1 / inclusion probability or, if it is that, use Custom(function, weight='weight')."
+                "1 / inclusion probability or, if it is so, use Custom(function, weight='weight')."
             )
-        table = require_columns(table, [weight, *strata, *cluster], "the sampling function's rows")
         return Sample(
             table.index.to_numpy(),
             _positive(table[weight], f"The sampling function's {weight!r}"),
@@ -221,7 +222,7 @@ class _Members:
     """The positions that belong to each group, for groups numbered from 0 with none empty."""
 
     def __init__(self, groups: np.ndarray) -> None:
-        self.counts = np.bincount(groups)
+        self._groups, self.counts = groups, np.bincount(groups)
         self._order = np.argsort(groups, kind="stable")
         self._starts = self.counts.cumsum() - self.counts
         self.first = self._order[self._starts]
@@ -236,9 +237,10 @@ class _Members:
 
     def shares(self, sizes: np.ndarray, totals: np.ndarray) -> np.ndarray:
         """Probabilities in proportion to size within each group, that sum to its total."""
-        shares = np.empty(len(sizes))
-        for members, total in zip(self.lists(), totals, strict=True):
-            shares[members] = _capped_shares(sizes[members], total)
+        shares = sizes * totals[self._groups] / np.bincount(self._groups, sizes)[self._groups]
+        for group in np.unique(self._groups[shares > 1]):
+            members = self._order[self._starts[group] :][: self.counts[group]]
+            shares[members] = _capped_shares(sizes[members], totals[group])
         return shares
 
 

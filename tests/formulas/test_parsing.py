@@ -1,0 +1,89 @@
+from contextlib import suppress
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from jaxrr import InputError
+from jaxrr.formulas import parse
+
+
+@pytest.mark.parametrize(
+    "right, terms, intercept",
+    [
+        ("1", [], True),
+        ("a*b + c", ["a", "b", "c", "a:b"], True),
+        ("(a + b + c)^2 - a:c", ["a", "b", "c", "a:b", "b:c"], True),
+        ("a/b", ["a", "a:b"], True),
+        ("0 + a", ["a"], False),
+        ("a - 1", ["a"], False),
+        ("a + b:a + a:b", ["a", "a:b"], True),
+        ("I( x**2 ) + I(x^2) + poly(x,degree=2)", ["I(x^2)", "poly(x, degree = 2)"], True),
+        ("I(x>0|z< -1)", ["I(x > 0 | z < -1)"], True),
+    ],
+)
+def test_terms_expand_as_in_r(right, terms, intercept):
+    formula = parse(f"y ~ {right}")
+    assert [":".join(term) for term in formula.terms] == terms
+    assert formula.intercept == intercept
+
+
+def test_any_column_name_can_be_written():
+    formula = parse(
+        "`the answer` ~ cov.age + log(`pay ($)`) + région + class + 年齢 + lambda.0 + C"
+    )
+    assert formula.response == "the answer"
+    assert formula.variables == ("cov.age", "pay ($)", "région", "class", "年齢", "lambda.0", "C")
+
+
+def test_groups_stand_apart_from_the_fixed_part():
+    formula = parse("y ~ (1|g) + x + (1 | a/b/c) + (1 | `my id`:a) + (1 | a:b) + z - z")
+    assert formula.groups == (("g",), ("a",), ("a", "b"), ("a", "b", "c"), ("my id", "a"))
+    assert formula.variables == ("x",)
+    assert parse("y ~ (1 | g)").intercept
+
+
+@pytest.mark.parametrize(
+    "text, message",
+    [
+        ("sex + age", "one ~"),
+        ("y ~", "one ~"),
+        ("cbind(y, n - y) ~ x", "trials="),
+        ("y ~ y + x", "also on the right"),
+        ("y ~ .", "Name the covariates"),
+        ("y ~ (1 + x | g)", "random slope"),
+        ("y ~ (0 + x || g)", "random slope"),
+        ("y ~ x:(1 | g)", "part of an interaction"),
+        ("y ~ (1 | a + b)", "must be columns"),
+        ("y ~ x + 1 | g", r"as \(1 \| g\)"),
+        ("y ~ x + x^2", r"write I\(x\^2\)"),
+        ("y ~ (log(x))^2", r"write I\(x\^2\)"),
+        ("y ~ age/10", "inside I"),
+        ("y ~ age > 30", "inside I"),
+        ("y ~ birth year", "backticks"),
+        ("y ~ a + ", "missing or misplaced"),
+        ("y ~ log(x", "not closed"),
+        ("y ~ `x", "Close each quote"),
+        ("y ~ d$x", r"from '\$x'"),
+        ("y ~ I(1 < x < 2)", "not an expression"),
+        ("y ~ log(2)", "no column"),
+        ("y ~ s(x)", r"s\(\) is not among the functions"),
+        ("y ~ I(x + open('notes'))", r"open\(\) is not among"),
+        ("y ~ I(x.sum())", r"x.sum\(\) is not among"),
+        ("y ~ I(log(x)(z))", "not an expression"),
+        ("y ~ poly(x, power = 2)", r"poly\(x, degree, raw\) is wrongly called"),
+        ("y ~ " + "*".join("abcdefghijklmnopqrstuvwx"), "too many"),
+        ("y ~ (a + b + c + d + e + f + g + h)^30", "too many"),
+        ("y ~ " + "(" * 400 + "x" + ")" * 400, "parenthesis"),
+    ],
+)
+def test_mistakes_are_named(text, message):
+    with pytest.raises(InputError, match=message):
+        parse(text)
+
+
+@settings(max_examples=400)
+@given(st.lists(st.sampled_from([*"ab012+-*/:^()|,=", "log(", "(1|g)", "'t'"]), max_size=8))
+def test_any_text_is_a_formula_or_an_input_error(words):
+    with suppress(InputError):
+        assert parse("y ~ " + " ".join(words)).response == "y"
