@@ -99,7 +99,7 @@ def _prepare(h: Array, sizes: Sizes) -> Block:
 def _prepare_block(h: Array) -> Block:
     h = jnp.where((h >= 0) & (h < jnp.inf), h, jnp.nan)
     large = jnp.where(h > LEAST_SHAPE, h, 0)
-    # The series runs on every row of the block or on none, and costs about a jump a row.
+    # The series runs on every row of the block or on none, and costs one or two jumps a row.
     use_series = (large.sum() > h.size) | (large.max() > MOST_EXACT_SHAPE)
     exact = (h > 0) & ~(use_series & (h > LEAST_SHAPE))
     return Block(h, use_series, lay_out(jnp.where(exact, h, 0)))
@@ -118,8 +118,10 @@ def _draw_block(seed: Array, block: Block, z: Array, chunk: int) -> Array:
     h, row_seed = block.h, seed[2]
     root = normal_page(row_seed, 0, h.size, h.dtype)
     side = functools.partial(uniform_page, row_seed, 2, h.size, h.dtype)
-    ratio, _ = inverse_gaussian(root, side(), h * _scale(z) / 2)
-    draws = jnp.where(jnp.isfinite(z), h / _scale(z) / 2 * ratio, jnp.nan)
+
+    def exact() -> Array:
+        ratio, _ = inverse_gaussian(root, side(), h * _scale(z) / 2)
+        return jnp.where(jnp.isfinite(z), h / _scale(z) / 2 * ratio, jnp.nan)
 
     def with_series(draws: Array) -> Array:
         # The side and scale are made again, since sharing them would store them in every draw.
@@ -127,6 +129,8 @@ def _draw_block(seed: Array, block: Block, z: Array, chunk: int) -> Array:
         large = series(h, jnp.abs(z), _scale(z), head, root, side())
         return jnp.where((h > LEAST_SHAPE) & jnp.isfinite(z), large, draws)
 
+    # A block with no exact rows starts from 0, or from NaN where h or z is bad.
+    draws = lax.cond(block.line.slots > 0, exact, lambda: jnp.abs(0 * root * h * z))
     draws = lax.cond(block.use_series, with_series, lambda draws: draws, draws)
     return add_jumps(seed[:2], block.line, z, draws, chunk)
 

@@ -138,13 +138,14 @@ def test_blocks_are_independent():
     assert abs(np.corrcoef(first, second)[0, 1]) < LIMIT / np.sqrt(first.size)
 
 
-def test_bad_elements_spoil_no_others(dtype):
-    h, z = np.ones(ROWS), np.zeros(ROWS)
-    h[:8] = [-1, np.nan, np.inf, 1, 1, 1e4, 0, 0]
+@pytest.mark.parametrize("shape", [1.0, 200.0])
+def test_bad_elements_spoil_no_others(shape, dtype):
+    h, z = np.full(ROWS, shape), np.zeros(ROWS)
+    h[:8] = [-1, np.nan, np.inf, shape, shape, 1e4, 0, 0]
     z[:8] = [0, 0, 0, np.nan, -np.inf, np.inf, np.nan, 2]
     draws = np.asarray(polya_gamma(KEY, h, z))
     assert np.isnan(draws[:7]).all() and draws[7] == 0
-    assert_law(draws[8:], 1, 0)
+    assert_law(draws[8:], shape, 0)
 
 
 @given(st.lists(st.tuples(st.floats(width=32), st.floats(width=32)), min_size=3, max_size=3))
