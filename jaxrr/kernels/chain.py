@@ -30,17 +30,23 @@ def run_chain(
     The step is compiled once, and `warmup` and `thin` may be traced, so that changing them
     compiles nothing.
     """
-    shapes = jax.eval_shape(lambda: keep(*algorithm.step(key, state)))
+
+    @jax.jit  # so that finding the shapes and building the loop share one trace
+    def take_step(step: Array, state: PyTree) -> tuple[PyTree, PyTree]:
+        state, info = algorithm.step(jax.random.fold_in(key, step), state)
+        return state, keep(state, info)
+
+    shapes = take_step.eval_shape(jnp.int32(0), state)[1]
     blank = jax.tree.map(lambda leaf: jnp.zeros((draws, *leaf.shape), leaf.dtype), shapes)
 
     def advance(step: Array, carry: tuple[PyTree, PyTree]) -> tuple[PyTree, PyTree]:
-        state, info = algorithm.step(jax.random.fold_in(key, step), carry[0])
+        state, value = take_step(jnp.int32(step), carry[0])
         # Steps that are not kept land in the slot of the next kept one, which overwrites them.
         slot = jnp.maximum(step - warmup, 0) // thin
 
         def store(kept: Array, value: Array) -> Array:
             return lax.dynamic_update_index_in_dim(kept, value, slot, 0)
 
-        return state, jax.tree.map(store, carry[1], keep(state, info))
+        return state, jax.tree.map(store, carry[1], value)
 
     return lax.fori_loop(0, warmup + draws * thin, advance, (state, blank))

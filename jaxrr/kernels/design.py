@@ -46,6 +46,10 @@ class Piece(NamedTuple):
     def diagonal(self) -> bool:
         return self.first == self.second and not self.first.valued
 
+    def is_margin_of(self, other: "Piece") -> bool:
+        finer = other.by_wave >= self.by_wave and other.by_step >= self.by_step
+        return finer and self[:2] == other[:2]
+
 
 def pieces(model: Model) -> dict[Piece, tuple[int, int, int, int]]:
     """Each piece's waves, steps and two sets of columns, in the order that `gram` stores them."""
@@ -78,8 +82,10 @@ class Design:
         self.model = model
         self.sizes = {name: factor.levels for name, factor in model.factors.items()}
         self.sizes |= {"wave": model.waves, "step": model.steps}
-        self.index = {name: jnp.asarray(index)[cell] for name, index in model.cells.index.items()}
-        self.index["step"] = step
+        self.index = {
+            name: jnp.asarray(index, jnp.int32)[cell] for name, index in model.cells.index.items()
+        }
+        self.index["step"] = step.astype(jnp.int32)
         self.rows = len(step)
 
     def flat_index(self, axes: tuple[str, ...]) -> Int[Array, " row"]:
@@ -114,10 +120,7 @@ class Design:
     def gram(self, weights: Rows) -> Float[Array, "system entry"]:
         """A zero and then every piece of D'·diag(weights)·D, end to end."""
         tables, wanted = _Tables(self, weights), pieces(self.model)
-        finest = {}
-        for piece in wanted:
-            same = [other for other in wanted if other[:2] == piece[:2]]
-            finest[piece] = Piece(*piece[:2], *(any(one[i] for one in same) for i in (2, 3)))
+        finest = {piece: max(filter(piece.is_margin_of, wanted)) for piece in wanted}
         # The tables with most axes come first, so that the others can be their margins.
         order = sorted(sorted(set(finest.values())), key=lambda piece: -len(tables.axes(piece)))
         products = {piece: tables.product(piece) for piece in order}
@@ -181,7 +184,7 @@ class _Tables:
         if first.factor == second.factor:
             table = self.by(piece.by_wave, piece.by_step, first.factor)[..., None]
             values = self.factors[first.factor].values
-            table = table * values if second.valued else table
+            table = table * jnp.expand_dims(values, (0, 1)) if second.valued else table
             return _over_levels(table, values, 2) if first.valued else table
         small, large = sorted(
             (first, second), key=lambda s: self.factors[s.factor].levels * s.valued

@@ -6,8 +6,10 @@
 Vectors are flat: the blocks' entries in order, then the border's.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.scipy.linalg import solve_triangular
@@ -16,12 +18,28 @@ from jaxtyping import Array, Float
 Vector = Float[Array, " effect"]
 
 
+def unbatched_on_cpu(function: Callable[..., Any]) -> Callable[..., Any]:
+    """On a CPU, make `vmap` of the function a loop. It then has no reverse derivative.
+
+    jaxlib hands a batch of LAPACK calls to XLA's threads and waits for them on one of those
+    threads, so as many batches at once as there are cores wait for ever.
+    """
+    looped = jax.custom_batching.sequential_vmap(function)
+    return lambda *arguments: lax.platform_dependent(*arguments, cpu=looped, default=function)
+
+
 def _product(spec: str, *arrays: Array) -> Array:
     return jnp.einsum(spec, *arrays, precision="highest")  # a GPU's default is too coarse
 
 
 def _cholesky(matrix: Array) -> Array:
     return lax.linalg.cholesky(matrix, symmetrize_input=False)
+
+
+def _inverse_root(matrix: Float[Array, "width width"]) -> Float[Array, "width width"]:
+    """The inverse of the Cholesky factor. For small blocks, products with it beat solves."""
+    identity = jnp.eye(len(matrix), dtype=matrix.dtype)
+    return lax.linalg.triangular_solve(_cholesky(matrix), identity, left_side=True, lower=True)
 
 
 def _solve(lower: Array, right: Array, transposed: bool = False) -> Array:
@@ -40,18 +58,26 @@ class Precision(NamedTuple):
     # Each entry's tie to the same entry of the block before; None where blocks are unlinked.
     links: Float[Array, "block width"] | None = None
 
+    def block_rows(self, rows: slice, local: Array, border: Array) -> Float[Array, "block row"]:
+        """These rows of every block, times a vector in its two parts. Links are left out."""
+        within = _product("nij,nj->ni", self.blocks[:, rows], local)
+        return within + _product("nib,b->ni", self.edge, border)[:, rows]
+
+    def border_rows(self, rows: slice, local: Array, border: Array) -> Float[Array, " row"]:
+        """These rows of the border, times a vector in its two parts."""
+        within = _product("ab,b->a", self.corner[rows], border)
+        return within + _product("ni,nib->b", local, self.edge[..., rows])
+
     def times(self, vector: Vector) -> Vector:
         """The product with a vector, for unlinked blocks."""
-        local, border = _split(vector, self.edge)
-        top = _product("nij,nj->ni", self.blocks, local) + _product("nib,b->ni", self.edge, border)
-        bottom = _product("nib,ni->b", self.edge, local) + _product("ab,b->a", self.corner, border)
-        return jnp.concatenate([top.ravel(), bottom])
+        parts = (slice(None), *_split(vector, self.edge))
+        return jnp.concatenate([self.block_rows(*parts).ravel(), self.border_rows(*parts)])
 
 
 class Cholesky(NamedTuple):
     """L, with L·L' the precision. `edge` and `links` hold their parts of L'."""
 
-    blocks: Float[Array, "block width width"]
+    inverses: Float[Array, "block width width"]  # of L's diagonal blocks
     edge: Float[Array, "block width border"]
     corner: Float[Array, "border border"]
     links: Float[Array, "block width width"] | None  # between a block and the next
@@ -63,14 +89,14 @@ class Cholesky(NamedTuple):
         local = local - _product("nib,b->ni", self.edge, border)
 
         def back(later: Array, block: tuple[Array, Array, Array]) -> tuple[Array, Array]:
-            lower, link, right = block
-            solved = _solve(lower, right - _product("ij,j->i", link, later), transposed=True)
+            inverse, link, right = block
+            solved = _product("i,ij->j", right - _product("ij,j->i", link, later), inverse)
             return solved, solved
 
         if self.links is None:
-            local = _solve(self.blocks, local[..., None], transposed=True)
+            local = _product("ni,nij->nj", local, self.inverses)
         else:
-            blocks = (self.blocks, self.links, local)
+            blocks = (self.inverses, self.links, local)
             local = lax.scan(back, jnp.zeros_like(local[0]), blocks, reverse=True)[1]
         return jnp.concatenate([local.ravel(), border])
 
@@ -78,29 +104,38 @@ class Cholesky(NamedTuple):
 def factorize(precision: Precision, linear: Vector) -> tuple[Cholesky, Vector]:
     """L and L⁻¹·linear, which is the whitened mean of N(precision⁻¹·linear, precision⁻¹)."""
     local, border = _split(linear, precision.edge)
-    right = jnp.concatenate([precision.edge, local[..., None]], axis=2)
     if precision.links is None:
-        blocks, links = _cholesky(precision.blocks), None
-        right = _solve(blocks, right)
+        inverses, links = _each_inverse_root(precision.blocks), None
+        edge = _product("nij,njb->nib", inverses, precision.edge)
+        local = _product("nij,nj->ni", inverses, local)
     else:
-        blocks, links, right = _eliminate_in_turn(precision.blocks, precision.links, right)
-    edge = right[..., :-1]
-    taken = _product("nia,nib->ab", right, right)
-    corner = _cholesky(precision.corner - taken[:-1, :-1])
-    white = jnp.concatenate([right[..., -1].ravel(), _solve(corner, border - taken[:-1, -1])])
-    return Cholesky(blocks, edge, corner, links), white
+        right = jnp.concatenate([precision.edge, local[..., None]], axis=2)
+        inverses, links, right = _eliminate_in_turn(precision.blocks, precision.links, right)
+        edge, local = right[..., :-1], right[..., -1]
+    corner = _cholesky(precision.corner - _product("nia,nib->ab", edge, edge))
+    border = _solve(corner, border - _product("ni,nib->b", local, edge))
+    return Cholesky(inverses, edge, corner, links), jnp.concatenate([local.ravel(), border])
+
+
+def _each_inverse_root(blocks: Array) -> Array:
+    """See `unbatched_on_cpu` for why a CPU loops."""
+    return lax.platform_dependent(
+        blocks, cpu=lambda blocks: lax.map(_inverse_root, blocks), default=jax.vmap(_inverse_root)
+    )
 
 
 def _eliminate_in_turn(blocks: Array, links: Array, right: Array) -> tuple[Array, Array, Array]:
     width = blocks.shape[1]
-    to_next = jnp.roll(links, -1, axis=0)[..., None] * jnp.eye(width, dtype=blocks.dtype)
 
     def forward(taken: Array, block: tuple[Array, Array, Array]) -> tuple[Array, tuple]:
-        diagonal, link, right = block
-        lower = _cholesky(diagonal - taken[:, :width])
-        solved = _solve(lower, jnp.concatenate([link, right - taken[:, width:]], axis=1))
-        return _product("ia,ib->ab", solved[:, :width], solved), (lower, solved)
+        diagonal, to_next, right = block
+        inverse = _inverse_root(diagonal - taken[:, :width])
+        link, right = (
+            inverse * to_next[None],
+            _product("ij,jb->ib", inverse, right - taken[:, width:]),
+        )
+        solved = jnp.concatenate([link, right], axis=1)
+        return _product("ia,ib->ab", link, solved), (inverse, link, right)
 
     nothing = jnp.zeros((width, width + right.shape[2]), blocks.dtype)
-    lowers, solved = lax.scan(forward, nothing, (blocks, to_next, right))[1]
-    return lowers, solved[..., :width], solved[..., width:]
+    return lax.scan(forward, nothing, (blocks, jnp.roll(links, -1, axis=0), right))[1]

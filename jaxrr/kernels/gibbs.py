@@ -4,7 +4,7 @@ With ω ~ PG(trials, logit) and κ = successes − trials/2, the effects are joi
 precision D'·diag(ω)·D + P and linear term D'κ + P·mean, where P is their prior precision.
 """
 
-import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -14,12 +14,13 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
 from jaxrr.kernels.design import Design, Rows, systems
 from jaxrr.kernels.families import Stepwise
-from jaxrr.kernels.gaussian import Precision, Vector, factorize
-from jaxrr.kernels.hypers import Evidence, uniforms_shape, update_hyper
+from jaxrr.kernels.gaussian import Precision, Vector, factorize, unbatched_on_cpu
+from jaxrr.kernels.hypers import CANDIDATES, Evidence, draw_slices, update_hyper
 from jaxrr.kernels.layout import Gram, Layout
 from jaxrr.kernels.model import Model, Position, Term
 from jaxrr.kernels.priors import Effects
 from jaxrr.random import polya_gamma_sampler
+from jaxrr.random.uniform import normal_page, seeds, uniform_page
 
 
 class GibbsState(NamedTuple):
@@ -39,7 +40,7 @@ def binomial_rows(model: Model) -> tuple[Design, Rows, Rows]:
     step, cell = jnp.nonzero(trials, size=size, fill_value=0)
     reached = jnp.count_nonzero(trials)
     # A bound that is too low must show, rather than drop data in silence.
-    used = jnp.where(reached > size, jnp.nan, jnp.arange(size) < reached).astype(model.dtype)
+    used = jnp.where(reached > size, jnp.nan, (jnp.arange(size) < reached).astype(model.dtype))
     return Design(model, step, cell), trials[step, cell] * used, successes[step, cell] * used
 
 
@@ -54,6 +55,13 @@ def joined(tree: PyTree) -> PyTree:
     return jax.tree.map(lambda x: x.swapaxes(0, 1).reshape(x.shape[1], -1, x.shape[3]), tree)
 
 
+def each_system(function: Callable[..., PyTree], *arguments: PyTree) -> PyTree:
+    """`vmap`, but not over a lone system, where it only slows the tracing and the program."""
+    if len(jax.tree.leaves(arguments)[0]) > 1:
+        return jax.vmap(function)(*arguments)
+    return jax.tree.map(lambda x: x[None], function(*jax.tree.map(lambda x: x[0], arguments)))
+
+
 def polya_gamma_gibbs(model: Model, relaxation: float = -0.5) -> SamplingAlgorithm:
     """One step is a sweep: ω, all Gaussian terms at once, then each term's hyperparameters.
 
@@ -64,36 +72,37 @@ def polya_gamma_gibbs(model: Model, relaxation: float = -0.5) -> SamplingAlgorit
     layout = Layout(model)
     # Rounding ω to float32 is far below its own noise, even where the sums need float64.
     draw_omega = polya_gamma_sampler(trials.astype(jnp.float32))
-    linear = jax.vmap(layout.pack)(by_system(model, design.project(successes - trials / 2)))
-    rotations = jax.vmap(lambda gram: _rotations(layout, gram))(design.gram(trials))
+    linear = each_system(layout.pack, by_system(model, design.project(successes - trials / 2)))
+    rotations = each_system(lambda gram: _rotations(layout, gram), design.gram(trials))
 
     def init(position: Position | None = None, rng_key: PRNGKeyArray | None = None) -> GibbsState:
         return GibbsState(model.initial_position(rng_key) if position is None else position)
 
     def given_omega(
-        key: PRNGKeyArray, gram: Gram, linear: Vector, rotations: dict, position: Position
+        seed: Array, gram: Gram, linear: Vector, rotations: dict, position: Position
     ) -> Position:
-        effects_key, hypers_key = jax.random.split(key)
         likelihood = layout.likelihood(gram)
-        effects = _draw_effects(effects_key, layout, likelihood, linear, position, relaxation)
-        score = linear - likelihood.times(effects)
-        hypers, by_term = dict(position.hypers), layout.unpack(effects)
-        for term, uniforms in _uniforms(hypers_key, model):
-            name, before = term.name, by_term[term.name]
-            rotation = rotations.get(name)
-            evidence = _evidence(layout, gram, term, before, layout.read(score, term), rotation)
-            hypers[name], after = update_hyper(
-                uniforms, model, term, hypers[name], _rotate(before, rotation), evidence
+        drawn = _draw_effects(seed[0], layout, likelihood, linear, position, relaxation)
+        effects, hypers = layout.unpack(drawn), dict(position.hypers)
+        count = CANDIDATES * sum(value.size for value in jax.tree.leaves(hypers))
+        uniforms = uniform_page(seed[1], 0, count, model.dtype).reshape(CANDIDATES, -1)
+        slices = draw_slices(uniforms, model, hypers)
+        for term in (term for term in model.terms if term.name in slices):
+            name, rotation = term.name, rotations.get(term.name)
+            own_linear = layout.read(linear, term) - layout.from_others(likelihood, effects, term)
+            evidence = _evidence(own_linear, layout.own_likelihood(gram, term), rotation)
+            hypers[name], moved = update_hyper(
+                slices[name], model, term, _rotate(effects[name], rotation), evidence
             )
-            by_term[name] = after if rotation is None else _rotate(after, rotation.T)
-            score -= likelihood.times(layout.place(by_term[name] - before, term))
-        return Position(by_term, hypers)
+            effects[name] = moved if rotation is None else _rotate(moved, rotation.T)
+        return Position(effects, hypers)
 
     def step(rng_key: PRNGKeyArray, state: GibbsState) -> tuple[GibbsState, GibbsInfo]:
-        keys = jax.random.split(rng_key, 1 + systems(model))
-        omega = draw_omega(keys[0], design.logits(state.position.effects).astype(jnp.float32))
+        seed = seeds(rng_key, (1 + systems(model), 2))
+        omega_key = jax.random.wrap_key_data(seed[0, 0], impl="threefry2x32")
+        omega = draw_omega(omega_key, design.logits(state.position.effects).astype(jnp.float32))
         gram, position = design.gram(omega.astype(model.dtype)), by_system(model, state.position)
-        position = joined(jax.vmap(given_omega)(keys[1:], gram, linear, rotations, position))
+        position = joined(each_system(given_omega, seed[1:], gram, linear, rotations, position))
         total = sum(effects.sum() for effects in position.effects.values())
         return GibbsState(position), GibbsInfo(jnp.isfinite(total))
 
@@ -111,7 +120,7 @@ def posterior(
 
 
 def _draw_effects(
-    key: PRNGKeyArray,
+    seed: Array,
     layout: Layout,
     likelihood: Precision,
     linear: Vector,
@@ -119,21 +128,16 @@ def _draw_effects(
     relaxation: float,
 ) -> Vector:
     """mean + α·(effects − mean) + √(1 − α²)·noise, the noise having the full covariance."""
-    factor, white_mean = factorize(*posterior(layout, likelihood, linear, position))
-    noise = jax.random.normal(key, linear.shape, linear.dtype)
-    white = (1 - relaxation) * white_mean + (1 - relaxation**2) ** 0.5 * noise
-    return relaxation * layout.pack(position.effects) + factor.unwhiten(white)
+    precision, linear = posterior(layout, likelihood, linear, position)
+    noise = (1 - relaxation**2) ** 0.5 * normal_page(seed, 0, linear.size, linear.dtype)
+    drawn = _mean_plus(precision, (1 - relaxation) * linear, noise)
+    return relaxation * layout.pack(position.effects) + drawn
 
 
-def _uniforms(key: PRNGKeyArray, model: Model) -> list[tuple[Term, Array]]:
-    """The terms that have hyperparameters, with their shares of one draw, which compiles once."""
-    shapes = [(t, uniforms_shape(model, t)) for t in model.terms if t.prior.hyperpriors]
-    pool = jax.random.uniform(key, (sum(math.prod(shape) for _, shape in shapes),), model.dtype)
-    shares = []
-    for term, shape in shapes:
-        share, pool = jnp.split(pool, [math.prod(shape)])
-        shares.append((term, share.reshape(shape)))
-    return shares
+@unbatched_on_cpu
+def _mean_plus(precision: Precision, linear: Vector, white_noise: Vector) -> Vector:
+    factor, white_mean = factorize(precision, linear)
+    return factor.unwhiten(white_mean + white_noise)
 
 
 def _rotations(layout: Layout, gram: Gram) -> dict[str, Float[Array, "column column"]]:
@@ -142,24 +146,25 @@ def _rotations(layout: Layout, gram: Gram) -> dict[str, Float[Array, "column col
     Its prior is the same in any axes.
     """
     return {
-        term.name: jnp.linalg.eigh(layout.own_likelihood(gram, term).sum((0, 1)))[1]
+        term.name: _eigenvectors(layout.own_likelihood(gram, term).sum((0, 1)))
         for term in layout.model.terms
         if term.prior.hyperpriors and term.columns is not None
     }
+
+
+@unbatched_on_cpu
+def _eigenvectors(matrix: Array) -> Array:
+    return jnp.linalg.eigh(matrix)[1]
 
 
 def _rotate(effects: Array, rotation: Array | None) -> Array:
     return effects if rotation is None else jnp.matmul(effects, rotation, precision="highest")
 
 
-def _evidence(
-    layout: Layout, gram: Gram, term: Term, effects: Effects, score: Effects, rotation: Array | None
-) -> Evidence:
-    """The likelihood of one term's effects, given ω and the other terms."""
-    own = layout.own_likelihood(gram, term)
+def _evidence(linear: Effects, own: Array, rotation: Array | None) -> Evidence:
+    """The likelihood of one term's effects, given ω and the other terms, in its rotated axes."""
     if rotation is None:
-        return Evidence(score + own * effects, own)
-    linear = score + jnp.einsum("tkab,tkb->tka", own, effects, precision="highest")
+        return Evidence(linear, own)
     own = _rotate(_rotate(own, rotation).swapaxes(2, 3), rotation)
     rest = jnp.where(jnp.eye(len(rotation), dtype=bool), 0, own)
     return Evidence(_rotate(linear, rotation), jnp.diagonal(own, axis1=2, axis2=3), rest)

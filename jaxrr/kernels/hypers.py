@@ -7,10 +7,8 @@ the whitened effects held fixed, and the effects are rebuilt. The off-diagonal p
 slice's density, which keeps the step exact.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
@@ -18,8 +16,11 @@ from jaxtyping import Array, Float
 from jaxrr.kernels.model import Model, Term
 from jaxrr.kernels.priors import Effects, Hyper, Transition, lagged
 
-CANDIDATES = 15  # enough shrinking for a slice a thousandth of the unit interval wide
+CANDIDATES = 16  # one vector register, and enough shrinking for a slice a thousandth wide
 EDGE = 1e-6  # keeps variances and their inverses finite in float32
+
+# A term's effects under every candidate at once. The last candidate is the present value.
+Tried = Float[Array, "wave effect #candidate"]
 
 
 class Evidence(NamedTuple):
@@ -30,19 +31,67 @@ class Evidence(NamedTuple):
     rest: Float[Array, "wave step column column"] | None = None
 
 
+class Slices(NamedTuple):
+    """The random part of a slice update for each hyperparameter, on the unit interval."""
+
+    points: Float[Array, "hyper group candidate"]
+    depth: Float[Array, "hyper group"]  # of the slice, below the present log density
+
+
+def draw_slices(
+    uniforms: Float[Array, "candidate hyper"], model: Model, hypers: dict[str, Hyper]
+) -> dict[str, Slices]:
+    """Neal's shrinking slice sampler, for every term that has hyperparameters.
+
+    Its candidates do not depend on the density, so they are all drawn now and later tried at
+    once, with no loop on data. The start is the last of them, and is always in the slice.
+    """
+    starts = {
+        term.name: jnp.stack(
+            [
+                prior.to_unit(hypers[term.name][name]).ravel()
+                for name, prior in term.prior.hyperpriors.items()
+            ]
+        )
+        for term in model.terms
+        if term.prior.hyperpriors
+    }
+    if not starts:
+        return {}
+    start = jnp.concatenate([units.ravel() for units in starts.values()])
+
+    def shrink(bounds: tuple[Array, Array], uniform: Array) -> tuple[tuple[Array, Array], Array]:
+        low, high = bounds
+        point = low + uniform * (high - low)
+        return (jnp.where(point < start, point, low), jnp.where(point < start, high, point)), point
+
+    whole = (jnp.full_like(start, EDGE), jnp.full_like(start, 1 - EDGE))
+    points = jnp.concatenate([lax.scan(shrink, whole, uniforms[1:])[1], start[None]]).T
+    depth, slices, used = -jnp.log(uniforms[0]), {}, 0
+    for name, units in starts.items():
+        own, used = slice(used, used + units.size), used + units.size
+        slices[name] = Slices(
+            points[own].reshape(*units.shape, -1), depth[own].reshape(units.shape)
+        )
+    return slices
+
+
 class _Filtered(NamedTuple):
     """effects[t] | effects[t − 1], data ~ N(offset + slope·effects[t − 1], sd²)."""
 
-    offset: Effects
-    slope: Effects | None
-    sd: Effects
-    log_evidence: Effects
+    offset: Tried
+    slope: Tried | None
+    sd: Tried
+    log_evidence: Tried
 
-    def whiten(self, effects: Effects) -> Effects:
-        mean = self.offset if self.slope is None else self.offset + self.slope * lagged(effects)
-        return (effects - mean) / self.sd
+    def whiten(self, effects: Tried) -> Tried:
+        """Under the present hyperparameters."""
+        mean = self.offset[..., -1:]
+        if self.slope is not None:
+            mean += self.slope[..., -1:] * lagged(effects)
+        return (effects - mean) / self.sd[..., -1:]
 
-    def rebuild(self, white: Effects) -> Effects:
+    def rebuild(self, white: Tried) -> Tried:
         fresh = self.offset + self.sd * white
         if self.slope is None:
             return fresh
@@ -54,20 +103,19 @@ class _Filtered(NamedTuple):
         return lax.scan(forward, jnp.zeros_like(fresh[0]), (fresh, self.slope))[1]
 
 
-def _filter(prior: Transition, evidence: Evidence) -> _Filtered:
+def _filter(prior: Transition, linear: Tried, precision: Tried) -> _Filtered:
     """The backward information filter: each wave's evidence, with that of the later ones."""
-    linear, precision, variance = evidence.linear, evidence.precision, prior.variance
+    variance = prior.variance
 
     def backward(later: Array, wave: tuple[Array, Array, Array]) -> tuple[Array, Array]:
-        own, slope, variance = wave
+        own, slopes, variance = wave
         total = own + later
-        passed = slope / (1 + variance * total[1])
-        return total * jnp.stack([passed, passed * slope]), total
+        return total * slopes / (1 + variance * total[1])[None], total
 
     if prior.slope is not None:
-        own = jnp.stack([linear, precision], axis=1)
-        waves = (own, prior.slope, variance)
-        total = lax.scan(backward, jnp.zeros_like(own[0]), waves, reverse=True)[1]
+        own, slopes = jnp.stack([linear, precision], 1), jnp.stack([prior.slope, prior.slope**2], 1)
+        nothing = jnp.zeros((2, linear.shape[1], CANDIDATES), linear.dtype)
+        total = lax.scan(backward, nothing, (own, slopes, variance), reverse=True)[1]
         linear, precision = total[:, 0], total[:, 1]
     kept = 1 / (1 + variance * precision)
     offset = variance * kept * linear
@@ -77,59 +125,38 @@ def _filter(prior: Transition, evidence: Evidence) -> _Filtered:
     )
 
 
-def uniforms_shape(model: Model, term: Term) -> tuple[int, int, int]:
-    """Of the uniforms that one update takes."""
-    return len(term.prior.hyperpriors), CANDIDATES + 1, model.hyper_shape(term)[0]
-
-
 def update_hyper(
-    uniforms: Array, model: Model, term: Term, hyper: Hyper, effects: Effects, evidence: Evidence
+    slices: Slices, model: Model, term: Term, effects: Effects, evidence: Evidence
 ) -> tuple[Hyper, Effects]:
-    hyperpriors = term.prior.hyperpriors
+    """Move each of the term's hyperparameters in turn, and its effects with them."""
+    priors, groups = term.prior.hyperpriors, slices.points.shape[1]
+    present, linear, precision = (
+        part.reshape(len(effects), -1, 1) for part in (effects, *evidence[:2])
+    )
 
     def natural(units: Array) -> Hyper:
-        named = zip(hyperpriors.items(), units[..., None, None], strict=True)
-        return {name: hyperprior.from_unit(unit) for (name, hyperprior), unit in named}
+        named = zip(priors.items(), units[:, :, None], strict=True)
+        return {name: prior.from_unit(unit) for (name, prior), unit in named}
 
-    def filtered(hyper: Hyper) -> _Filtered:
-        return _filter(model.transition(term, hyper), evidence)
-
-    white = filtered(hyper).whiten(effects)
-
-    def log_density(units: Float[Array, "hyper group"]) -> Float[Array, " group"]:
-        conditional = filtered(natural(units))
+    def move(coordinate: Array, state: tuple[Array, Tried]) -> tuple[Array, Tried]:
+        chosen = jnp.arange(len(priors))[:, None, None] == coordinate
+        units = jnp.where(chosen, slices.points, state[0])
+        conditional = _filter(model.transition(term, natural(units)), linear, precision)
+        moved = conditional.rebuild(conditional.whiten(state[1]))
         density = conditional.log_evidence
         if evidence.rest is not None:
-            moved = conditional.rebuild(white)
-            pulled = jnp.einsum("tkab,tkb->tka", evidence.rest, moved, precision="highest")
-            density -= moved * pulled / 2
-        total = density.reshape(units.shape[1], -1).sum(axis=1)
-        return total + sum(map(lambda p, u: p.log_density(u), hyperpriors.values(), units))
+            columns = moved.reshape(*effects.shape, -1)
+            pulled = jnp.matmul(evidence.rest, columns, precision="highest")
+            density -= moved * pulled.reshape(moved.shape) / 2
+        density = density.sum(axis=1).reshape(groups, -1, CANDIDATES).sum(axis=1)
+        density += sum(p.log_density(u) for p, u in zip(priors.values(), units, strict=True))
+        inside = density[:, -1:] - density <= slices.depth[coordinate][:, None]
+        first = jnp.where(inside, jnp.arange(CANDIDATES), CANDIDATES - 1).min(axis=1)
+        return _pick(units, first[None, :]), _pick(moved, first[:, None])
 
-    def move(coordinate: Array, units: Array) -> Array:
-        chosen = (jnp.arange(len(units)) == coordinate)[:, None]
-        along = jax.vmap(lambda unit: log_density(jnp.where(chosen, unit, units)))
-        return jnp.where(chosen, _slice(uniforms[coordinate], along, units[coordinate]), units)
-
-    units = jnp.stack([prior.to_unit(hyper[name]).ravel() for name, prior in hyperpriors.items()])
-    hyper = natural(lax.fori_loop(0, len(units), move, units))
-    return hyper, filtered(hyper).rebuild(white)
+    units, present = lax.fori_loop(0, len(priors), move, (slices.points[..., -1:], present))
+    return natural(units), present.reshape(effects.shape)
 
 
-def _slice(uniforms: Array, log_density: Callable[[Array], Array], start: Array) -> Array:
-    """Neal's shrinking slice sampler on (0, 1).
-
-    Its candidates do not depend on the density, so they are all tried at once, with no loop on
-    data. The start is the last of them, and is always in the slice.
-    """
-
-    def shrink(bounds: tuple[Array, Array], uniform: Array) -> tuple[tuple[Array, Array], Array]:
-        low, high = bounds
-        point = low + uniform * (high - low)
-        return (jnp.where(point < start, point, low), jnp.where(point < start, high, point)), point
-
-    whole = (jnp.full_like(start, EDGE), jnp.full_like(start, 1 - EDGE))
-    points = jnp.concatenate([lax.scan(shrink, whole, uniforms[1:])[1], start[None]])
-    density = log_density(points)
-    inside = density - density[-1] >= jnp.log1p(-uniforms[0])
-    return jnp.take_along_axis(points, jnp.argmax(inside, axis=0)[None], axis=0)[0]
+def _pick(tried: Array, candidate: Array) -> Array:
+    return jnp.take_along_axis(tried, candidate[..., None], axis=2, mode="promise_in_bounds")

@@ -40,14 +40,17 @@ class Layout:
         self._wave, self._step, self._column = np.concatenate(grids, axis=1)
         local = np.array([self._is_local(term, self.along) for term in model.terms])[self._term]
         block = np.where(local, self._wave if self.along == "wave" else self._column, self.count)
-        self._order = np.argsort(block, kind="stable")
-        places = np.split(np.argsort(self._order), np.cumsum(sizes)[:-1])
-        self._places = {
-            name: place.reshape(shape)
-            for place, (name, shape) in zip(places, self.shapes.items(), strict=True)
-        }
-        self._local = self._order[: self.count * self.width].reshape(self.count, self.width)
-        self._shared = self._order[self.count * self.width :]
+        order = np.argsort(block, kind="stable")
+        self._local = order[: self.count * self.width].reshape(self.count, self.width)
+        self._shared = order[self.count * self.width :]
+
+        # Each term's place within every block, or within the border.
+        self._spans, used = {}, {True: 0, False: 0}
+        for term, size in zip(model.terms, sizes, strict=True):
+            inside = self._is_local(term, self.along)
+            start = used[inside]
+            used[inside] += size // self.count if inside else size
+            self._spans[term.name] = slice(start, used[inside])
 
     @staticmethod
     def _is_local(term: Term, along: str | None) -> bool:
@@ -68,17 +71,37 @@ class Layout:
         inside = (2 if along == "wave" else 1 / 3) * width**3 + OPERATIONS_PER_BLOCK
         return count * (inside + width * border * (width + border)) + border**3 / 2
 
+    def _parts(self, effects: dict[str, Effects]) -> tuple[Array, Array]:
+        """The blocks' part and the border's."""
+        local = [jnp.zeros((self.count, 0), self.model.dtype)]
+        border = [jnp.zeros(0, self.model.dtype)]
+        for term in self.model.terms:
+            part = jnp.broadcast_to(effects[term.name], self.shapes[term.name])
+            if not self._is_local(term, self.along):
+                border.append(part.ravel())
+            elif self.along == "wave":
+                local.append(part.reshape(self.count, -1))
+            else:
+                local.append(part.reshape(-1, self.count).T)
+        return jnp.concatenate(local, axis=1), jnp.concatenate(border)
+
+    def _shaped(self, part: Array, term: Term) -> Effects:
+        return (part if self.along == "wave" else part.T).reshape(self.shapes[term.name])
+
     def pack(self, effects: dict[str, Effects]) -> Vector:
-        parts = [jnp.broadcast_to(effects[name], shape) for name, shape in self.shapes.items()]
-        return _take(jnp.concatenate([part.ravel() for part in parts]), self._order)
+        local, border = self._parts(effects)
+        return jnp.concatenate([local.ravel(), border])
 
     def read(self, vector: Vector, term: Term) -> Effects:
-        return _take(vector, self._places[term.name])
+        local, border = jnp.split(vector, [self.count * self.width])
+        part = local.reshape(self.count, -1) if self._is_local(term, self.along) else border
+        return self._shaped(part[..., self._spans[term.name]], term)
 
-    def place(self, effects: Effects, term: Term) -> Vector:
-        """The vector that is zero but for this term."""
-        empty = jnp.zeros(len(self._order), effects.dtype)
-        return empty.at[self._places[term.name]].set(effects, unique_indices=True)
+    def from_others(self, matrix: Precision, effects: dict[str, Effects], term: Term) -> Effects:
+        """The term's rows of matrix·effects, without what its own effects add."""
+        local, border = self._parts(effects | {term.name: jnp.zeros((), self.model.dtype)})
+        rows = matrix.block_rows if self._is_local(term, self.along) else matrix.border_rows
+        return self._shaped(rows(self._spans[term.name], local, border), term)
 
     def unpack(self, vector: Vector) -> dict[str, Effects]:
         return {term.name: self.read(vector, term) for term in self.model.terms}
@@ -117,14 +140,17 @@ class Layout:
             # Entries move by a fixed stride from block to block, so two blocks give them all.
             first = self._entries(self._local[:2, :, None], others)
             stride = first[-1:] - first[:1]
-            return _take(gram, first[:1] + stride * jnp.arange(self.count)[:, None, None])
+            return _take(
+                gram, first[:1] + stride * jnp.arange(self.count, dtype=jnp.int32)[:, None, None]
+            )
 
         corner = _take(gram, self._entries(self._shared[:, None], self._shared))
         return Precision(by_block(self._local[:2, None, :]), by_block(self._shared), corner)
 
     def own_likelihood(self, gram: Gram, term: Term) -> Array:
         """A term's own part of it: [wave, step, column, column], or only the diagonal."""
-        effects = self._order[self._places[term.name]]
+        effects = np.flatnonzero(self._term == list(self.shapes).index(term.name))
+        effects = effects.reshape(self.shapes[term.name])
         if term.columns is None:
             return _take(gram, self._entries(effects, effects))
         return _take(gram, self._entries(effects[..., :, None], effects[..., None, :]))

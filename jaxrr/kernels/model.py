@@ -111,7 +111,8 @@ class Model:
         total = jnp.zeros((self.cells.counts.shape[1], self.steps), self.dtype)
         for name, table in self.by_level(effects).items():
             wave = self.cells.index["wave"] if len(table) > 1 else 0
-            total += table[wave, :, self.cells.index[name] if table.shape[2] > 1 else 0]
+            level = self.cells.index[name] if table.shape[2] > 1 else 0
+            total += jnp.atleast_2d(table[wave, :, level])
         return total.T
 
     def initial_position(self, key: PRNGKeyArray | None = None) -> Position:

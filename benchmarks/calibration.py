@@ -1,0 +1,172 @@
+"""Simulation-based calibration of the Gibbs kernel: `python -m benchmarks.calibration [REPLICATES]`.
+
+Parameters are drawn from their priors and answers from the parameters, here and in NumPy. If the
+kernel is right, the rank of every true value among its posterior draws is uniform (Talts et al.,
+2018). So are the ranks of functions of several parameters, which test how they vary together.
+"""
+
+import dataclasses
+import functools
+import sys
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from scipy import special, stats
+
+from jaxrr import kernels
+from jaxrr.kernels import Cells, Factor, HalfNormal, Model, Term, Uniform
+from jaxrr.kernels.model import Position
+from jaxrr.runner.batches import map_jobs
+
+FAMILIES = ("binary", "ordinal", "nominal")
+TIMES = np.array([0, 1, 3, 4], np.float32)
+AREAS, PATTERNS = 4, 3
+UNITS = 4  # in each cell, on average
+DRAWS = 15
+
+
+class Simulated(NamedTuple):
+    model: Model
+    truth: Position  # with a first axis of replicates, as the counts have
+    counts: np.ndarray
+
+
+def example(family: str) -> Model:
+    """Between them, the examples have every prior, on valued and on indicator terms."""
+    sd, first_sd = HalfNormal(0.8), HalfNormal(1.5)
+    normal, exchangeable = kernels.Normal(0.3, 0.7), kernels.Exchangeable(sd)
+    stationary = kernels.Stationary(sd, Uniform(0.0, 0.99))
+    autoregressive = kernels.AutoRegressive(sd, Uniform(-1.0, 1.0), first_sd)
+    terms = {
+        "binary": (
+            Term("slopes", "pattern", normal, (0, 1)),
+            Term("basis", "area", autoregressive, (0, 1), by_wave=True),
+        ),
+        "ordinal": (
+            Term("cutpoints", "constant", normal, by_step=True),
+            Term("slopes", "pattern", exchangeable, (0, 1), by_step=True),
+            Term("area", "area", exchangeable),
+            Term("trend", "constant", stationary, by_wave=True),
+        ),
+        "nominal": (
+            Term("pattern", "pattern", normal),
+            Term("area", "area", kernels.Exchangeable(sd, each_wave=True), by_wave=True),
+        ),
+    }[family]
+    rng = np.random.default_rng(0)
+    factors = {
+        "constant": Factor(1),
+        "pattern": Factor(PATTERNS, rng.normal(0.5, 1, (PATTERNS, 2)).astype(np.float32)),
+        "area": Factor(AREAS, rng.normal(0.5, 1, (AREAS, 2)).astype(np.float32)),
+    }
+    grid = np.indices((len(TIMES), AREAS, PATTERNS), np.int32).reshape(3, -1)
+    # Each wave misses an area, so that no rotation makes a term's likelihood diagonal.
+    grid = grid[:, grid[0] != grid[1]]
+    counts = np.zeros((2 if family == "binary" else 3, grid.shape[1]), np.float32)
+    cells = Cells(counts, dict(zip(("wave", "area", "pattern"), grid, strict=True)))
+    kind = kernels.StickBreaking() if family == "nominal" else kernels.Sequential()
+    return Model(cells, factors, terms, kind, TIMES)
+
+
+def _draw_hyper(rng: np.random.Generator, prior: object, shape: tuple[int, ...]) -> np.ndarray:
+    if isinstance(prior, HalfNormal):
+        return np.abs(rng.normal(0, prior.scale, shape))
+    return rng.uniform(prior.low, prior.high, shape)
+
+
+def _draw_effects(rng: np.random.Generator, prior: object, hyper: dict, shape: tuple) -> np.ndarray:
+    """Autoregressions are run through every unit of time, and read at the waves."""
+    if isinstance(prior, kernels.Normal):
+        return rng.normal(prior.mean, prior.sd, shape)
+    if isinstance(prior, kernels.Exchangeable):
+        return rng.normal(0, hyper["sd"], shape)
+    sd, phi, one_wave = hyper["sd"], hyper["phi"], (shape[0], 1, *shape[2:])
+    path = [rng.normal(0, hyper.get("first_sd", sd), one_wave)]
+    innovation = sd * np.sqrt(1 - phi**2) if isinstance(prior, kernels.Stationary) else sd
+    for _ in range(int(TIMES[-1])):
+        path.append(rng.normal(phi * path[-1], innovation))
+    return np.concatenate(path, axis=1)[:, TIMES.astype(int)]
+
+
+def _probabilities(model: Model, effects: dict[str, np.ndarray]) -> np.ndarray:
+    """[..., cell, category], from effects with any leading axes."""
+    logits, index = 0.0, model.cells.index
+    for term in model.terms:
+        factor = model.factors[term.factor]
+        values = np.eye(factor.levels) if term.columns is None else factor.values[:, term.columns]
+        values = values[index.get(term.factor, 0 * index["wave"])]
+        by_cell = effects[term.name][..., index["wave"] * term.by_wave, :, :]
+        logits = logits + (by_cell * values[:, None, :]).sum(-1)
+    passing = special.expit(-logits if model.family.separate else logits)
+    one = np.ones_like(passing[..., :1])
+    reached = np.cumprod(np.concatenate([one, passing], axis=-1), axis=-1)
+    return reached * np.concatenate([1 - passing, one], axis=-1)
+
+
+def simulate(family: str, replicates: int, seed: int = 0) -> Simulated:
+    model, rng, truth = example(family), np.random.default_rng(seed), Position({}, {})
+    for term in model.terms:
+        hyper = truth.hypers[term.name] = {
+            name: _draw_hyper(rng, prior, (replicates, *model.hyper_shape(term)))
+            for name, prior in term.prior.hyperpriors.items()
+        }
+        shape = (replicates, *model.shape(term))
+        truth.effects[term.name] = _draw_effects(rng, term.prior, hyper, shape)
+    shares = _probabilities(model, truth.effects)
+    counts = rng.multinomial(rng.poisson(UNITS, shares.shape[:2]), shares)
+    return Simulated(model, truth, counts.swapaxes(1, 2).astype(np.float32))
+
+
+def _fit(job: tuple, model: Model, thin: int) -> Position:
+    seed, counts = job
+    start_key, key = jax.random.split(jax.random.key(seed))
+    model = dataclasses.replace(model, cells=Cells(counts, model.cells.index))
+    algorithm = kernels.polya_gamma_gibbs(model)
+    state = algorithm.init(None, start_key)
+    return kernels.run_chain(key, algorithm, state, DRAWS, 5 * thin, thin)[1]
+
+
+def _quantities(data: Simulated, position: Position) -> dict[str, np.ndarray]:
+    """[replicate, draw, ...] of every parameter, the likelihood, and each term's spread."""
+    shares = _probabilities(data.model, position.effects)
+    counts = data.counts.swapaxes(1, 2)[:, None]
+    found = {"log likelihood": special.xlogy(counts, shares + 1e-30).sum((2, 3))}
+    for name, effects in position.effects.items():
+        hyper = position.hypers[name]
+        found |= {name: effects} | {f"{name} {key}": value for key, value in hyper.items()}
+        found[f"{name} spread"] = ((effects / hyper.get("sd", 1)) ** 2).sum((2, 3, 4))
+    return found
+
+
+def misfit(data: Simulated, thin: int, assumed: Model | None = None) -> dict[str, np.ndarray]:
+    """By quantity, z-scores of the ranks' slope and curvature. `assumed` is the model to fit."""
+    jobs = (np.arange(len(data.counts), dtype=np.int32), data.counts)
+    draws = map_jobs(_fit, jobs, assumed or data.model, thin, job_bytes=1e6, cpu_width=50)
+    truth = _quantities(data, jax.tree.map(lambda leaf: leaf[:, None], data.truth))
+    centred = np.arange(DRAWS + 1) - DRAWS / 2
+    contrasts = stats.zscore(np.stack([centred, centred**2]), axis=1)
+    return {
+        name: contrasts[:, (values < truth[name]).sum(1)].sum(1).ravel() / len(values) ** 0.5
+        for name, values in _quantities(data, draws).items()
+    }
+
+
+def p_value(scores: dict[str, np.ndarray]) -> float:
+    """Of the largest z-score, by Bonferroni's bound."""
+    flat = np.abs(functools.reduce(np.append, scores.values()))
+    return min(1.0, 2 * flat.size * stats.norm.sf(flat.max()))
+
+
+def main(replicates: int = 5000, thin: int = 10) -> int:
+    least = 1.0
+    for family in FAMILIES:
+        scores = misfit(simulate(family, replicates, seed=1), thin)
+        worst = max(scores, key=lambda name: np.abs(scores[name]).max())
+        size, least = np.abs(scores[worst]).max(), min(least, p_value(scores))
+        print(f"{family}: p = {p_value(scores):.3f}, largest |z| = {size:.1f} ({worst})")
+    return int(least < 0.001)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*map(int, sys.argv[1:])))
