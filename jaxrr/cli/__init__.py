@@ -6,9 +6,13 @@ import sys
 import platformdirs
 import typer
 
+from jaxrr.cli import prevalence
 from jaxrr.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(prevalence.prevalence)
+app.command()(prevalence.plan)
+app.command()(prevalence.paper)
 
 
 @app.callback()

@@ -13,8 +13,8 @@ from jaxrr.designs.base import (
     Device,
     check_design,
     check_identified,
-    places,
     label_key,
+    places,
     probability,
     yes_or_no,
 )
@@ -113,7 +113,9 @@ class ByArm(Design):
         if len({design.truths for design in self.designs.values()}) > 1:
             raise InputError("Every arm must have the same categories, in the same order.")
         if len(extras := {design.extra for design in self.designs.values()} - {None}) > 1:
-            raise InputError(f"Arms may share one more unknown, not {listed(sorted(extras))}.")
+            raise InputError(
+                f"Arms may share one more unknown, not {listed(sorted(map(str, extras)))}."
+            )
         check_identified(self.device)
 
     @property

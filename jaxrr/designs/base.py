@@ -1,6 +1,7 @@
 """What every design shares: its device, reading a table through it, and simulating answers."""
 
 import numbers
+import re
 from collections.abc import Hashable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -34,6 +35,9 @@ class Device(NamedTuple):
 
 class Design:
     """A way to ask a sensitive question."""
+
+    def __str__(self) -> str:
+        return re.sub(r"(?<=[=:( ])0\.\d{7,}\b", lambda found: f"{float(found[0]):.6g}", repr(self))
 
     @property
     def device(self) -> Device:

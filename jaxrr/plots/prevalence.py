@@ -39,6 +39,7 @@ def plot_prevalence(result: "Prevalence") -> Figure:
             _densities(panel, result, parameter, rows)
         else:
             _intervals(panel, labels if result.grouped else list(names), rows)
+            panel.set_ylabel(_grouping(result))
         name = names[parameter] if panels == len(names) else "each category"
         title = TITLES.get(name, f"Share in {name.removeprefix('pi[').removesuffix(']')}")
         panel.set_xlabel(as_text(title))
@@ -49,6 +50,10 @@ def plot_prevalence(result: "Prevalence") -> Figure:
         caption += "\nTake care: some answers are absent or do not fit the design"
     axes[0, 0].set_title(caption, fontsize=9, color=GREY)
     return figure
+
+
+def _grouping(result: "Prevalence") -> str:
+    return as_text(", ".join(map(str, result.tally.groups.columns)))
 
 
 def _densities(panel: Axes, result: "Prevalence", parameter: int, rows: pd.DataFrame) -> None:
@@ -64,9 +69,9 @@ def _densities(panel: Axes, result: "Prevalence", parameter: int, rows: pd.DataF
         digits = int(np.clip(np.ceil(-np.log10(100 * row.sd + 1e-12)) + 1, 1, 9))
         mean, low, high = (f"{one:.{digits}%}" for one in (row.mean, row.hpd_low, row.hpd_high))
         labels.append(f"{as_text(label, 30) + ': ' if label else ''}{mean} ({low} to {high})")
-    panel.legend(curves, labels, frameon=False, fontsize=9)
-    panel.set_ylim(0, panel.get_ylim()[1] * (1.05 + 0.1 * len(curves)))
-    panel.set_xlim(np.clip(panel.get_xlim(), 0, 1))
+    panel.legend(curves, labels, title=_grouping(result), frameon=False, fontsize=9)
+    panel.set_ylim(0, panel.get_ylim()[1] * (1.05 + 0.1 * (len(curves) + result.grouped)))
+    panel.set_xlim(*np.clip(panel.get_xlim(), 0, 1))
     panel.locator_params("x", nbins=6)
     panel.set_ylabel("Density")
 

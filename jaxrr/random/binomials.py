@@ -22,6 +22,7 @@ def binomial(key: Array, trials: ArrayLike, chance: ArrayLike, *, stream: int = 
         lambda first, second: _transformed_rejection(first, second, trials, rarer),
         jnp.where((trials * rarer < SMALL_MEAN) | (trials < TERMS), inverted, jnp.inf),
     )
+    counts = jnp.where((rarer >= 0) & (trials >= 0), counts, jnp.nan)
     return jnp.where(chance > 0.5, trials - counts, counts)
 
 

@@ -1,6 +1,6 @@
 """The exact posterior of a design with one or two unknowns, by quadrature in float64."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,9 +8,11 @@ import numpy as np
 
 from jaxrr.randomized.marginal import LARGEST_LOGIT, Marginal, shares_of
 from jaxrr.randomized.model import Model
-from jaxrr.randomized.quadrature import LogDensity, find_window, heights
+from jaxrr.randomized.quadrature import LogDensity, Window, find_window, heights
 
-GROUPS_AT_ONCE = {1: 2048, 2: 16}  # by the number of unknowns
+GROUPS_AT_ONCE = {1: 5000, 2: 16}  # by the number of unknowns
+FIRST_NODES = {1: 48, 2: 64}
+FEW_GROUPS = 100  # for so few, twice the nodes take no longer
 INNER_NODES = 96
 DIFFERENCE_NODES = 4096
 
@@ -23,7 +25,8 @@ class ExactPosterior:
     model: Model
 
     def summary(self, level: float) -> dict[str, np.ndarray]:
-        table = self._each(lambda one: np.column_stack([one.mean, one.sd, one.hpd(level)]))
+        poles = bool(self.model.prior.min() < 1)
+        table = self._each(lambda one: np.column_stack([one.mean, one.sd, one.hpd(level, poles)]))
         names = "mean", "sd", "hpd_low", "hpd_high"
         return dict(zip(names, np.moveaxis(table, -1, 0), strict=True))
 
@@ -32,15 +35,16 @@ class ExactPosterior:
 
     def histogram(self, group: int, parameter: int) -> tuple[np.ndarray, np.ndarray]:
         """Edges and densities of bins that are fine enough to draw as a curve."""
-        marginal = self.marginal([group], parameter)
-        edges = np.linspace(*marginal.quantile([1e-4, 1 - 1e-4])[0], 401)
+        marginal = self.marginal(group, parameter)
+        low, high = marginal.quantile([1e-4, 1 - 1e-4])[0]
+        edges = np.linspace(low, high, 401)
         return edges, np.diff(marginal.cdf(edges)[0]) / np.maximum(np.diff(edges), 1e-300)
 
     def difference(self, first: int, second: int, parameter: int, level: float) -> list[float]:
         """Mean, SD, HPD ends and the chance of being positive, of first − second."""
         from scipy.optimize import brentq, minimize_scalar
 
-        one, other = (self.marginal([group], parameter) for group in (first, second))
+        one, other = (self.marginal(group, parameter) for group in (first, second))
         mean, sd = (one.mean - other.mean)[0], np.hypot(one.sd, other.sd)[0]
         # Averaging the wider CDF over the narrower distribution keeps the integrand gentle.
         angles = np.pi * (np.arange(DIFFERENCE_NODES) + 0.5) / DIFFERENCE_NODES
@@ -60,25 +64,46 @@ class ExactPosterior:
         )
         return [mean, sd, *interval(shortest.x), min(max(1 - cdf(0), 0), 1)]
 
-    def marginal(self, groups: Sequence[int] | slice, parameter: int) -> Marginal:
-        counts = self.counts[groups]
-        counts = counts.reshape(len(counts), -1).T
-        corners, prior, inner_prior = _facing(self.model, parameter)
-        finest = 0.25 / np.sqrt(counts.sum(0).max() + self.model.prior.sum() + 1)
-        if inner_prior is None:
-            density = _log_density(counts[..., None], corners, prior)
-        else:
-            density = _integrated(counts, corners, prior, inner_prior, finest)
-        return Marginal(density, counts.shape[1], finest)
+    def marginal(self, group: int, parameter: int) -> Marginal:
+        *_, (_, finest) = self._refinements(np.array([group]), parameter, nodes=256)
+        return finest
 
     def _each(self, statistic: Callable[[Marginal], np.ndarray]) -> np.ndarray:
-        width = GROUPS_AT_ONCE[self.model.unknowns]
-        blocks = [slice(start, start + width) for start in range(0, len(self.counts), width)]
+        def of_block(groups: np.ndarray, parameter: int) -> np.ndarray:
+            refinements = self._refinements(groups, parameter, nodes)
+            table = statistic(next(refinements)[1])
+            for rows, marginal in refinements:
+                table[rows] = statistic(marginal)
+            return table
+
+        unknowns, groups = self.model.unknowns, np.arange(len(self.counts))
+        nodes = FIRST_NODES[unknowns] * (2 if len(groups) <= FEW_GROUPS else 1)
+        blocks = np.split(groups, groups[:: GROUPS_AT_ONCE[unknowns]][1:])
         columns = [
-            np.concatenate([statistic(self.marginal(block, parameter)) for block in blocks])
+            np.concatenate([of_block(block, parameter) for block in blocks])
             for parameter in range(len(self.model.names))
         ]
         return np.stack(columns, axis=1)
+
+    def _refinements(
+        self, groups: np.ndarray, parameter: int, nodes: int
+    ) -> Iterator[tuple[np.ndarray, Marginal]]:
+        """Marginals of all the groups, and then, on twice the nodes, of those that need more."""
+        counts = self.counts[groups].reshape(len(groups), -1).T
+        corners, prior, inner_prior = _facing(self.model, parameter)
+        finest = 1 / np.sqrt(counts.sum(0).max() + self.model.prior.sum() + 1)
+
+        def density(rows: np.ndarray) -> LogDensity:
+            if inner_prior is None:
+                return _log_density(counts[:, rows, None], corners, prior)
+            return _integrated(counts[:, rows], corners, prior, inner_prior, finest)
+
+        rows = np.arange(len(groups))
+        window = find_window(density(rows), rows.shape, finest)
+        while len(rows):
+            marginal = Marginal(density(rows), Window(*(part[rows] for part in window)), nodes)
+            yield rows, marginal
+            rows, nodes = rows[~marginal.resolved], 2 * nodes
 
 
 def _facing(model: Model, parameter: int) -> tuple[np.ndarray, Any, Any]:
@@ -106,7 +131,8 @@ def _log_density(counts: np.ndarray, ends: np.ndarray, prior: Any) -> LogDensity
         share, rest = shares_of(logits)
         total = _log_prior(logits, rest, prior)
         for count, (at_zero, at_one) in zip(counts, ends, strict=True):
-            total += count * np.log(at_zero * rest + at_one * share + 1e-305)
+            chance = at_zero * rest + at_one * share + 1e-305
+            total += np.log(chance, out=chance) * count
         return total
 
     return log_density
@@ -128,5 +154,7 @@ def _integrated(
 
 
 def _log_prior(logits: np.ndarray, rest: np.ndarray, prior: Any) -> np.ndarray:
-    log_rest = np.log(rest) - np.maximum(logits - LARGEST_LOGIT, 0)
-    return prior[1] * logits + (prior[0] + prior[1]) * log_rest
+    log_rest = np.log(rest)
+    beyond = logits > LARGEST_LOGIT
+    log_rest[beyond] = -logits[beyond]
+    return log_rest * (prior[0] + prior[1]) + prior[1] * logits

@@ -18,7 +18,12 @@ def fit_p_values(counts: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     else:
         shares, _ = likeliest_shares(counts, matrix, np.full(matrix.shape[2], BARRIER))
         fitted = np.einsum("akt,gt->gak", matrix, shares)
-    deviance = 2 * special.kl_div(counts, sizes * fitted).sum((1, 2))
+    expected = sizes * fitted
+    deviance = 2 * special.kl_div(counts, expected).sum((1, 2))
+    if len(matrix) > 1:
+        # The deviance runs high when there are many small arms, and Pearson's statistic does not.
+        pearson = ((counts - expected) ** 2 / np.maximum(expected, 1e-200)).sum((1, 2))
+        deviance = np.minimum(deviance, pearson)
     freedom = np.maximum((sizes > 0).sum((1, 2)), 1) * (counts.shape[2] - 1)
     return special.chdtrc(freedom, np.maximum(deviance, 0))
 

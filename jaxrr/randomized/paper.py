@@ -58,12 +58,13 @@ COLUMNS = ["mean", "sd", "hpd_low", "hpd_high"]
 def tables(seed: int = 0) -> dict[str, pd.DataFrame]:
     """Tables 4.1, 4.2, 5.1 and 5.2, run as in the paper, beside its figures and the exact ones."""
     rows: dict[str, list[dict[str, object]]] = {name: [] for name in ("4.1", "4.2", "5.1", "5.2")}
+    generator = np.random.default_rng(seed)
     for (table, n, p, yes), printed in PUBLISHED.items():
         exact = prevalence(yes=yes, n=n, design=Warner(p))
         rows[table].append({"p": p, "method": "exact", **exact.summary().loc["pi"]})
         for method, figures in zip(METHODS, printed, strict=True):
-            seed += 1
-            draws = draw(method, exact.tally.counts, exact.model, Run(seed, chains=1))
+            run = Run(int(generator.integers(2**31)), chains=1)
+            draws = draw(method, exact.tally.counts, exact.model, run)
             found = {name: one[0] for name, one in SampledPosterior(draws, 1).summary(0.95).items()}
             row = {name: found[name][0] for name in [*COLUMNS, "mc_error"]}
             row |= {f"paper_{name}": value for name, value in zip(COLUMNS, figures, strict=True)}

@@ -120,7 +120,9 @@ def _power_curve(
         under_null, true = (standard_error(design, 1, one, extra) for one in (null, prevalence))
         gaps = [abs(prevalence - null), -abs(prevalence - null)][:sides]
         critical = -special.ndtri(tail) * under_null
-        return lambda n: sum(special.ndtr((gap * np.sqrt(n) - critical) / true) for gap in gaps)
+        return lambda n: special.ndtr((np.multiply.outer(np.sqrt(n), gaps) - critical) / true).sum(
+            -1
+        )
     chances = [matrix[0] @ [1 - one, one] for one in (null, prevalence)]
     answers = np.argsort(chances[0] - chances[1])[:sides]  # first the one that the trait adds to
 

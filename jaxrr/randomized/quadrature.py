@@ -33,7 +33,7 @@ class Window(NamedTuple):
         """The logits at these fractions of the window, and their derivatives."""
         grown = np.exp(self.start + self.span * fraction)
         shrunk, half = 1 / grown, self.scale / 2
-        return self.mode + half * (grown - shrunk), half * self.span * (grown + shrunk)
+        return (grown - shrunk) * half + self.mode, (grown + shrunk) * (half * self.span)
 
     def fraction(self, logits: np.ndarray) -> np.ndarray:
         return (np.arcsinh((logits - self.mode) / self.scale) - self.start) / self.span
@@ -43,12 +43,12 @@ def find_window(log_density: LogDensity, shape: tuple[int, ...], finest: float) 
     """Where the mass is. No hump may be narrower than `finest`."""
     mode, top = _mode(log_density, shape, finest)
     near, far = np.full((*shape, 2), math.log(finest)), np.full((*shape, 2), math.log(FARTHEST))
-    for _ in range(7):
+    for _ in range(6):
         middle = (near + far) / 2
         inside = log_density(mode + np.exp(middle) * [-1, 1]) > top - NEGLIGIBLE
         near, far = np.where(inside, middle, near), np.where(inside, far, middle)
     left, right = np.exp(far[..., :1]), np.exp(far[..., 1:])
-    scale = np.minimum(np.minimum(left, right) / 4, 1)
+    scale = np.minimum(np.minimum(left, right) / 2, 1)
     start = -np.arcsinh(left / scale)
     return Window(mode, scale, start, np.arcsinh(right / scale) - start)
 
@@ -60,9 +60,12 @@ def heights(
     logits, stretch = window.logits(np.arange(nodes) / nodes)
     logs = log_density(logits)
     top = logs.max(-1, keepdims=True)
-    masses = np.exp(logs - top) * stretch
+    logs -= top
+    masses = np.exp(logs, out=logs)
+    masses *= stretch
     total = masses.sum(-1, keepdims=True)
-    return logits, masses / total, (top + np.log(total / nodes))[..., 0]
+    masses /= total
+    return logits, masses, (top + np.log(total / nodes))[..., 0]
 
 
 def _mode(

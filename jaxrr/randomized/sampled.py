@@ -107,7 +107,7 @@ def sample(method: str, counts: np.ndarray, model: Model, run: Run) -> SampledPo
 def draw(
     method: str, counts: np.ndarray, model: Model, run: Run, groups: np.ndarray | None = None
 ) -> np.ndarray:
-    """Unchecked draws as [chain, draw, group, quantity], from starts spread over the prior's range."""
+    """Unchecked draws as [chain, draw, group, quantity], from starts that are far apart."""
     sampler = SAMPLERS[method]
     groups = np.arange(len(counts)) if groups is None else groups
     group, chain = np.repeat(groups, run.chains), np.tile(np.arange(run.chains), len(groups))

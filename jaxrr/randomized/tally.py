@@ -174,7 +174,8 @@ def _whole(name: str, values: Any) -> np.ndarray:
     try:
         numbers = np.asarray(values, float)
     except (TypeError, ValueError, OverflowError):
-        raise InputError(f"{name} must hold only numbers, unless it names a column.") from None
+        given = listed(np.ravel(np.array(values, object)))
+        raise InputError(f"{name} must hold only plain numbers, not {given}.") from None
     with np.errstate(invalid="ignore"):
         bad = ~((numbers >= 0) & (numbers % 1 == 0))
     if bad.any():
