@@ -106,8 +106,10 @@ class _Rows:
         self.device, arm = design.arms(frame)
         self.group, self.labels = group_rows(frame, by)
         self.shape = len(self.labels), *self.device.base.shape[:2]
-        if not len(frame) or not len(self.labels):
+        if not len(frame):
             raise InputError("The table has no rows to count.")
+        if not len(self.labels):
+            raise InputError(f"No row has a group: each lacks a label in {listed(by)}.")
         if np.prod(self.shape, dtype=float) > MOST_COUNTS:
             raise InputError(
                 f"Groups × arms × answers is past the limit of {MOST_COUNTS:,}. Use fewer groups."

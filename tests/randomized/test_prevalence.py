@@ -122,6 +122,7 @@ def test_the_exact_method_does_not_import_jax():
         ({"data": TABLE, "answer": "sayd"}, "Did you mean"),
         ({"data": TABLE[3:4], "answer": "said"}, "No row"),
         ({"data": TABLE[:0], "answer": "said"}, "no rows"),
+        ({"data": TABLE.assign(town=None), "answer": "said", "by": "town"}, "label in 'town'"),
         ({"data": TABLE.assign(weight=-1), "answer": "said", "weights": "weight"}, "negative"),
     ],
 )
