@@ -1,4 +1,4 @@
-"""Simulation-based calibration of the Gibbs kernel: `python -m benchmarks.calibration [REPLICATES]`.
+"""Simulation-based calibration of Gibbs: `python -m benchmarks.calibration [REPLICATES] [THIN]`.
 
 Parameters are drawn from their priors and answers from the parameters, here and in NumPy. If the
 kernel is right, the rank of every true value among its posterior draws is uniform (Talts et al.,

@@ -6,9 +6,12 @@ the levels of two factors, and D'·diag(weights)·D is read from those tables.
 
 import itertools
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxrr.kernels.model import Model, Term
@@ -96,26 +99,25 @@ class Design:
                 flat = flat * self.sizes[axis] + self.index[axis]
         return flat
 
+    def _places(self, factor: str, shape: tuple[int, ...]) -> Int[Array, " row"]:
+        named = zip(("wave", "step", factor), shape, strict=True)
+        return self.flat_index(tuple(axis for axis, size in named if size > 1))
+
+    def spread(self, table: Float[Array, "#wave #step level"], factor: str) -> Rows:
+        """Each row's entry in a table by the factor's levels."""
+        return take(table.ravel(), self._places(factor, table.shape))
+
+    def totals(self, weights: Rows, factor: str, shape: tuple[int, ...]) -> Array:
+        """The transpose of `spread`."""
+        return _add_up(weights, self._places(factor, shape), shape)
+
     def logits(self, effects: dict[str, Effects]) -> Rows:
-        total = jnp.zeros(self.rows, self.model.dtype)
-        for name, table in self.model.by_level(effects).items():
-            named = zip(("wave", "step", name), table.shape, strict=True)
-            index = self.flat_index(tuple(axis for axis, size in named if size > 1))
-            total += (
-                table.ravel().at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
-            )
-        return total
+        parts = (self.spread(table, name) for name, table in self.model.by_level(effects).items())
+        return sum(parts, jnp.zeros(self.rows, self.model.dtype))
 
     def project(self, weights: Rows) -> dict[str, Effects]:
         """D'·weights, shaped like the effects."""
-        tables, projected = _Tables(self, weights), {}
-        for term in self.model.terms:
-            table = tables.by(term.by_wave, term.by_step, term.factor).swapaxes(0, 1)
-            if term.columns is not None:
-                table = _over_levels(table, self.model.factors[term.factor].values, 2)
-                table = table[..., term.columns]
-            projected[term.name] = table
-        return projected
+        return jax.vjp(self.logits, self.model.initial_position().effects)[1](weights)[0]
 
     def gram(self, weights: Rows) -> Float[Array, "system entry"]:
         """A zero and then every piece of D'·diag(weights)·D, end to end."""
@@ -130,6 +132,16 @@ class Design:
             summed = (0,) * (count == 1 and not piece.by_step) + (1,) * (not piece.by_wave)
             parts.append(products[finest[piece]].sum(summed).reshape(count, -1))
         return jnp.concatenate(parts, axis=1)
+
+
+def take(values: Array, index: np.ndarray | Array) -> Array:
+    return values.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def _add_up(weights: Array, places: Int[Array, " row"], shape: Sequence[int]) -> Array:
+    table = jnp.zeros((math.prod(shape), *weights.shape[1:]), weights.dtype)
+    table = table.at[places].add(weights, mode="promise_in_bounds", wrap_negative_indices=False)
+    return table.reshape((*shape, *weights.shape[1:]))
 
 
 def _over_levels(table: Array, values: Array | None, axis: int) -> Array:
@@ -171,11 +183,7 @@ class _Tables:
             if times is not None:
                 values = jnp.asarray(self.factors[times].values)[self.design.flat_index((times,))]
                 weights = weights[:, None] * values
-            table = jnp.zeros((math.prod(shape), *weights.shape[1:]), weights.dtype)
-            table = table.at[self.design.flat_index(axes)].add(
-                weights, mode="promise_in_bounds", wrap_negative_indices=False
-            )
-            table = table.reshape((*shape, *weights.shape[1:]))
+            table = _add_up(weights, self.design.flat_index(axes), shape)
         self.made[times, axes] = table
         return table
 

@@ -130,12 +130,11 @@ def _eliminate_in_turn(blocks: Array, links: Array, right: Array) -> tuple[Array
     def forward(taken: Array, block: tuple[Array, Array, Array]) -> tuple[Array, tuple]:
         diagonal, to_next, right = block
         inverse = _inverse_root(diagonal - taken[:, :width])
-        link, right = (
-            inverse * to_next[None],
-            _product("ij,jb->ib", inverse, right - taken[:, width:]),
-        )
-        solved = jnp.concatenate([link, right], axis=1)
-        return _product("ia,ib->ab", link, solved), (inverse, link, right)
+        link = inverse * to_next[None]
+        right = _product("ij,jb->ib", inverse, right - taken[:, width:])
+        # Making link' afresh keeps a CPU off its slow product with a transposed matrix.
+        taken = _product("ai,ib->ab", to_next[:, None] * inverse.T, jnp.hstack([link, right]))
+        return taken, (inverse, link, right)
 
     nothing = jnp.zeros((width, width + right.shape[2]), blocks.dtype)
     return lax.scan(forward, nothing, (blocks, jnp.roll(links, -1, axis=0), right))[1]

@@ -16,6 +16,7 @@ from jaxrr.kernels.design import Design, Rows, systems
 from jaxrr.kernels.families import Stepwise
 from jaxrr.kernels.gaussian import Precision, Vector, factorize, unbatched_on_cpu
 from jaxrr.kernels.hypers import CANDIDATES, Evidence, draw_slices, update_hyper
+from jaxrr.kernels.intercepts import intercepts_update
 from jaxrr.kernels.layout import Gram, Layout
 from jaxrr.kernels.model import Model, Position, Term
 from jaxrr.kernels.priors import Effects
@@ -63,7 +64,7 @@ def each_system(function: Callable[..., PyTree], *arguments: PyTree) -> PyTree:
 
 
 def polya_gamma_gibbs(model: Model, relaxation: float = -0.5) -> SamplingAlgorithm:
-    """One step is a sweep: ω, all Gaussian terms at once, then each term's hyperparameters.
+    """One step is a sweep: intercepts, ω, all Gaussian terms at once, each term's hyperparameters.
 
     `relaxation` is Adler's α, between −1 and 0: the joint draw lands on the far side of its mean,
     which offsets the lag that ω brings. The model's arrays may be traced.
@@ -72,15 +73,18 @@ def polya_gamma_gibbs(model: Model, relaxation: float = -0.5) -> SamplingAlgorit
     layout = Layout(model)
     # Rounding ω to float32 is far below its own noise, even where the sums need float64.
     draw_omega = polya_gamma_sampler(trials.astype(jnp.float32))
+    update_intercepts = intercepts_update(design, trials, successes)
     linear = each_system(layout.pack, by_system(model, design.project(successes - trials / 2)))
-    rotations = each_system(lambda gram: _rotations(layout, gram), design.gram(trials))
+    rotations = {
+        term.name: _rotation(design, trials, term)
+        for term in model.terms
+        if term.prior.hyperpriors and term.columns is not None
+    }
 
     def init(position: Position | None = None, rng_key: PRNGKeyArray | None = None) -> GibbsState:
         return GibbsState(model.initial_position(rng_key) if position is None else position)
 
-    def given_omega(
-        seed: Array, gram: Gram, linear: Vector, rotations: dict, position: Position
-    ) -> Position:
+    def given_omega(seed: Array, gram: Gram, linear: Vector, position: Position) -> Position:
         likelihood = layout.likelihood(gram)
         drawn = _draw_effects(seed[0], layout, likelihood, linear, position, relaxation)
         effects, hypers = layout.unpack(drawn), dict(position.hypers)
@@ -99,10 +103,12 @@ def polya_gamma_gibbs(model: Model, relaxation: float = -0.5) -> SamplingAlgorit
 
     def step(rng_key: PRNGKeyArray, state: GibbsState) -> tuple[GibbsState, GibbsInfo]:
         seed = seeds(rng_key, (1 + systems(model), 2))
-        omega_key = jax.random.wrap_key_data(seed[0, 0], impl="threefry2x32")
-        omega = draw_omega(omega_key, design.logits(state.position.effects).astype(jnp.float32))
-        gram, position = design.gram(omega.astype(model.dtype)), by_system(model, state.position)
-        position = joined(each_system(given_omega, seed[1:], gram, linear, rotations, position))
+        effects, hypers = state.position
+        effects, logits = update_intercepts(seed[0, 0], effects, design.logits(effects))
+        omega_key = jax.random.wrap_key_data(seed[0, 1], impl="threefry2x32")
+        gram = design.gram(draw_omega(omega_key, logits.astype(jnp.float32)).astype(model.dtype))
+        position = by_system(model, Position(effects, hypers))
+        position = joined(each_system(given_omega, seed[1:], gram, linear, position))
         total = sum(effects.sum() for effects in position.effects.values())
         return GibbsState(position), GibbsInfo(jnp.isfinite(total))
 
@@ -140,16 +146,14 @@ def _mean_plus(precision: Precision, linear: Vector, white_noise: Vector) -> Vec
     return factor.unwhiten(white_mean + white_noise)
 
 
-def _rotations(layout: Layout, gram: Gram) -> dict[str, Float[Array, "column column"]]:
-    """For each shrunk term with values, the axes in which its likelihood is nearest diagonal.
+def _rotation(design: Design, trials: Rows, term: Term) -> Float[Array, "column column"]:
+    """The axes in which a valued term's likelihood is nearest diagonal.
 
-    Its prior is the same in any axes.
+    A prior with hyperparameters is the same in any axes.
     """
-    return {
-        term.name: _eigenvectors(layout.own_likelihood(gram, term).sum((0, 1)))
-        for term in layout.model.terms
-        if term.prior.hyperpriors and term.columns is not None
-    }
+    values = jnp.asarray(design.model.factors[term.factor].values)[:, term.columns]
+    by_level = design.totals(trials, term.factor, (1, 1, len(values))).ravel()
+    return _eigenvectors(jnp.einsum("l,la,lb->ab", by_level, values, values))
 
 
 @unbatched_on_cpu

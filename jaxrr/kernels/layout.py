@@ -11,17 +11,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxrr.kernels.design import Piece, Side, pieces, systems
+from jaxrr.kernels.design import Piece, Side, pieces, systems, take
 from jaxrr.kernels.gaussian import Precision, Vector
 from jaxrr.kernels.model import Model, Term
 from jaxrr.kernels.priors import Effects, Transition
 
 Gram = Float[Array, " entry"]
 OPERATIONS_PER_BLOCK = 2e4  # the cost of a call to LAPACK, in multiplications
-
-
-def _take(values: Array, index: np.ndarray | Array) -> Array:
-    return values.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 class Layout:
@@ -107,7 +103,7 @@ class Layout:
         return {term.name: self.read(vector, term) for term in self.model.terms}
 
     def _entries(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """Where in the Gram table the product of two effects is; 0, its zero, if they never meet."""
+        """Where in the Gram table the product of two effects is; its zero if they never meet."""
         first, second = np.broadcast_arrays(first, second)
         shapes = pieces(self.model)
         sizes = [math.prod(shape) for shape in shapes.values()]
@@ -140,11 +136,11 @@ class Layout:
             # Entries move by a fixed stride from block to block, so two blocks give them all.
             first = self._entries(self._local[:2, :, None], others)
             stride = first[-1:] - first[:1]
-            return _take(
+            return take(
                 gram, first[:1] + stride * jnp.arange(self.count, dtype=jnp.int32)[:, None, None]
             )
 
-        corner = _take(gram, self._entries(self._shared[:, None], self._shared))
+        corner = take(gram, self._entries(self._shared[:, None], self._shared))
         return Precision(by_block(self._local[:2, None, :]), by_block(self._shared), corner)
 
     def own_likelihood(self, gram: Gram, term: Term) -> Array:
@@ -152,8 +148,8 @@ class Layout:
         effects = np.flatnonzero(self._term == list(self.shapes).index(term.name))
         effects = effects.reshape(self.shapes[term.name])
         if term.columns is None:
-            return _take(gram, self._entries(effects, effects))
-        return _take(gram, self._entries(effects[..., :, None], effects[..., None, :]))
+            return take(gram, self._entries(effects, effects))
+        return take(gram, self._entries(effects[..., :, None], effects[..., None, :]))
 
     def with_priors(self, likelihood: Precision, priors: dict[str, Transition]) -> Precision:
         """The posterior's precision. Only its lower triangle is complete."""
