@@ -4,6 +4,7 @@ Its rows are the steps that cells reach. Weights are summed into small tables by
 the levels of two factors, and D'·diag(weights)·D is read from those tables.
 """
 
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxrr.kernels.model import Model, Term
@@ -19,6 +21,8 @@ from jaxrr.kernels.priors import Effects
 
 Rows = Float[Array, " row"]
 TABLE_CELLS_PER_ROW = 16  # past this, summing each row's values beats a table by level
+FEW_ROWS = 2000  # too few to repay the compiling of a faster sum
+CHUNK_ENTRIES = {"cpu": 2**16, "default": 2**26}  # in cache, and in few trips round a loop
 
 
 class Side(NamedTuple):
@@ -139,9 +143,28 @@ def take(values: Array, index: np.ndarray | Array) -> Array:
 
 
 def _add_up(weights: Array, places: Int[Array, " row"], shape: Sequence[int]) -> Array:
-    table = jnp.zeros((math.prod(shape), *weights.shape[1:]), weights.dtype)
+    # Rows in turn add to different copies of a small table, so that none waits for the last.
+    size, columns = math.prod(shape), weights.shape[1:]
+    copies = 8 if len(places) > 64 * size + FEW_ROWS and not columns else 1
+    places += size * (jnp.arange(len(places), dtype=places.dtype) & (copies - 1))
+    table = jnp.zeros((copies * size, *columns), weights.dtype)
     table = table.at[places].add(weights, mode="promise_in_bounds", wrap_negative_indices=False)
-    return table.reshape((*shape, *weights.shape[1:]))
+    return table.reshape((copies, *shape, *columns)).sum(axis=0)
+
+
+def _weighted_squares(weights: Array, values: Array, entries: int) -> Array:
+    """values'·diag(weights)·values for each step and wave, about so many entries at a time."""
+    size = min(len(values), max(1, entries // (weights[..., 0].size * values.shape[1])))
+
+    def add(chunk: Array, total: Array) -> Array:
+        start = jnp.minimum(chunk * size, len(values) - size)
+        part = lax.dynamic_slice_in_dim(values, start, size)
+        fresh = (start + jnp.arange(size) >= chunk * size)[None, None]
+        table = jnp.where(fresh, lax.dynamic_slice_in_dim(weights, start, size, axis=2), 0)
+        return total + _over_levels(table[..., None] * part[None, None], part, 2)
+
+    nothing = jnp.zeros((*weights.shape[:2], values.shape[1], values.shape[1]), weights.dtype)
+    return lax.fori_loop(0, math.ceil(len(values) / size), add, nothing)
 
 
 def _over_levels(table: Array, values: Array | None, axis: int) -> Array:
@@ -172,9 +195,11 @@ class _Tables:
         shape = [sizes[axis] if axis in axes else 1 for axis in ("step", "wave", *factors)]
         return table.reshape(*shape, *table.shape[len(axes) :])
 
+    def _finer(self, axes: set[str], times: str | None) -> list[tuple]:
+        return [key for key in self.made if key[0] == times and axes <= set(key[1])]
+
     def _sums(self, axes: tuple[str, ...], times: str | None) -> Array:
-        finer = [key for key in self.made if key[0] == times and set(axes) <= set(key[1])]
-        if finer:
+        if finer := self._finer(set(axes), times):
             key = min(finer, key=lambda key: self.made[key].size)
             kept = [key[1].index(axis) for axis in axes]
             table = jnp.einsum(self.made[key], [*range(len(key[1])), ...], [*kept, ...])
@@ -190,15 +215,23 @@ class _Tables:
     def product(self, piece: Piece) -> Float[Array, "step wave column column"]:
         first, second = piece.first, piece.second
         if first.factor == second.factor:
-            table = self.by(piece.by_wave, piece.by_step, first.factor)[..., None]
-            values = self.factors[first.factor].values
-            table = table * jnp.expand_dims(values, (0, 1)) if second.valued else table
-            return _over_levels(table, values, 2) if first.valued else table
+            table = self.by(piece.by_wave, piece.by_step, first.factor)
+            if not second.valued:
+                return table[..., None]
+            values = jnp.asarray(self.factors[first.factor].values)
+            if not first.valued:
+                return table[..., None] * values[None, None]
+            ways = {
+                platform: functools.partial(_weighted_squares, entries=entries)
+                for platform, entries in CHUNK_ENTRIES.items()
+            }
+            return lax.platform_dependent(table, values, **ways)
         small, large = sorted(
             (first, second), key=lambda s: self.factors[s.factor].levels * s.valued
         )
         size = math.prod(self.design.sizes[axis] for axis in self.axes(piece))
-        if large.valued and size > TABLE_CELLS_PER_ROW * self.design.rows:
+        summed = self._finer(self.axes(piece) - {large.factor}, large.factor)
+        if large.valued and (summed or size > TABLE_CELLS_PER_ROW * self.design.rows):
             table = self.by(piece.by_wave, piece.by_step, small.factor, times=large.factor)
         else:
             table = self.by(piece.by_wave, piece.by_step, small.factor, large.factor)

@@ -119,6 +119,9 @@ def structured(model, position):
 def test_agrees_with_dense_algebra(monkeypatch, family, longitudinal, along, tables, dtype):
     monkeypatch.setattr(Layout, "operations", lambda self, choice: choice != along)
     monkeypatch.setattr(design, "TABLE_CELLS_PER_ROW", 1000 if tables else 0)
+    if not tables:  # take the paths of large models
+        monkeypatch.setattr(design, "FEW_ROWS", -(10**6))
+        monkeypatch.setattr(design, "CHUNK_ENTRIES", {"default": 24})
     model, position = example(np.random.default_rng(0), family, longitudinal)
     arguments = jax.tree.map(
         lambda x: x.astype(dtype) if getattr(x, "dtype", "") == "f8" else x, (model, position)
