@@ -15,13 +15,13 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 from jaxrr.kernels.design import Design, Rows, systems
 from jaxrr.kernels.families import Stepwise
 from jaxrr.kernels.gaussian import Precision, Vector, factorize, unbatched_on_cpu
-from jaxrr.kernels.hypers import CANDIDATES, Evidence, draw_slices, update_hyper
+from jaxrr.kernels.hypers import Evidence, update_hyper
 from jaxrr.kernels.intercepts import intercepts_update
 from jaxrr.kernels.layout import Gram, Layout
 from jaxrr.kernels.model import Model, Position, Term
 from jaxrr.kernels.priors import Effects
 from jaxrr.random import polya_gamma_sampler
-from jaxrr.random.uniform import normal_page, seeds, uniform_page
+from jaxrr.random.uniform import normal_page, seeds
 
 
 class GibbsState(NamedTuple):
@@ -37,7 +37,10 @@ def binomial_rows(model: Model) -> tuple[Design, Rows, Rows]:
     if not isinstance(model.family, Stepwise):
         raise ValueError(f"{type(model.family).__name__} is not a product of binomials: use NUTS.")
     trials, successes = model.family.binomials(jnp.asarray(model.cells.counts, model.dtype))
-    size = trials.size if model.rows is None else model.rows
+    if model.rows is None or model.rows >= trials.size:
+        step, cell = jnp.indices(trials.shape).reshape(2, -1)
+        return Design(model, step, cell), trials.ravel(), successes.ravel()
+    size = model.rows
     step, cell = jnp.nonzero(trials, size=size, fill_value=0)
     reached = jnp.count_nonzero(trials)
     # A bound that is too low must show, rather than drop data in silence.
@@ -63,7 +66,7 @@ def each_system(function: Callable[..., PyTree], *arguments: PyTree) -> PyTree:
     return jax.tree.map(lambda x: x[None], function(*jax.tree.map(lambda x: x[0], arguments)))
 
 
-def polya_gamma_gibbs(model: Model, relaxation: float = -0.5) -> SamplingAlgorithm:
+def polya_gamma_gibbs(model: Model, relaxation: float = -0.4) -> SamplingAlgorithm:
     """One step is a sweep: intercepts, ω, all Gaussian terms at once, each term's hyperparameters.
 
     `relaxation` is Adler's α, between −1 and 0: the joint draw lands on the far side of its mean,
@@ -87,22 +90,11 @@ def polya_gamma_gibbs(model: Model, relaxation: float = -0.5) -> SamplingAlgorit
     def given_omega(seed: Array, gram: Gram, linear: Vector, position: Position) -> Position:
         likelihood = layout.likelihood(gram)
         drawn = _draw_effects(seed[0], layout, likelihood, linear, position, relaxation)
-        effects, hypers = layout.unpack(drawn), dict(position.hypers)
-        count = CANDIDATES * sum(value.size for value in jax.tree.leaves(hypers))
-        uniforms = uniform_page(seed[1], 0, count, model.dtype).reshape(CANDIDATES, -1)
-        slices = draw_slices(uniforms, model, hypers)
-        for term in (term for term in model.terms if term.name in slices):
-            name, rotation = term.name, rotations.get(term.name)
-            own_linear = layout.read(linear, term) - layout.from_others(likelihood, effects, term)
-            evidence = _evidence(own_linear, layout.own_likelihood(gram, term), rotation)
-            hypers[name], moved = update_hyper(
-                slices[name], model, term, _rotate(effects[name], rotation), evidence
-            )
-            effects[name] = moved if rotation is None else _rotate(moved, rotation.T)
-        return Position(effects, hypers)
+        position = Position(layout.unpack(drawn), position.hypers)
+        return _update_hypers(seed[1:], layout, gram, likelihood, linear, rotations, position)
 
     def step(rng_key: PRNGKeyArray, state: GibbsState) -> tuple[GibbsState, GibbsInfo]:
-        seed = seeds(rng_key, (1 + systems(model), 2))
+        seed = seeds(rng_key, (1 + systems(model), 1 + len(model.terms)))
         effects, hypers = state.position
         effects, logits = update_intercepts(seed[0, 0], effects, design.logits(effects))
         omega_key = jax.random.wrap_key_data(seed[0, 1], impl="threefry2x32")
@@ -144,6 +136,30 @@ def _draw_effects(
 def _mean_plus(precision: Precision, linear: Vector, white_noise: Vector) -> Vector:
     factor, white_mean = factorize(precision, linear)
     return factor.unwhiten(white_mean + white_noise)
+
+
+def _update_hypers(
+    seed: Array,
+    layout: Layout,
+    gram: Gram,
+    likelihood: Precision,
+    linear: Vector,
+    rotations: dict[str, Array],
+    position: Position,
+) -> Position:
+    """Each term's in turn, given the others' effects."""
+    effects, hypers = dict(position.effects), dict(position.hypers)
+    for term, own_seed in zip(layout.model.terms, seed, strict=True):
+        if not term.prior.hyperpriors:
+            continue
+        name, rotation = term.name, rotations.get(term.name)
+        own_linear = layout.read(linear, term) - layout.from_others(likelihood, effects, term)
+        evidence = _evidence(own_linear, layout.own_likelihood(gram, term), rotation)
+        hypers[name], moved = update_hyper(
+            own_seed, layout.model, term, hypers[name], _rotate(effects[name], rotation), evidence
+        )
+        effects[name] = moved if rotation is None else _rotate(moved, rotation.T)
+    return Position(effects, hypers)
 
 
 def _rotation(design: Design, trials: Rows, term: Term) -> Float[Array, "column column"]:

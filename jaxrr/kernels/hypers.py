@@ -15,9 +15,12 @@ from jaxtyping import Array, Float
 
 from jaxrr.kernels.model import Model, Term
 from jaxrr.kernels.priors import Effects, Hyper, Transition, lagged
+from jaxrr.random.uniform import uniform_page
 
 CANDIDATES = 16  # one vector register, and enough shrinking for a slice a thousandth wide
 EDGE = 1e-6  # keeps variances and their inverses finite in float32
+# A short series leaves its sd and φ on a ridge, and going round them again costs it little.
+MOST_ROUNDS, EFFECTS_IN_ALL_ROUNDS = 3, 500
 
 # A term's effects under every candidate at once. The last candidate is the present value.
 Tried = Float[Array, "wave effect #candidate"]
@@ -29,51 +32,6 @@ class Evidence(NamedTuple):
     linear: Effects
     precision: Effects
     rest: Float[Array, "wave step column column"] | None = None
-
-
-class Slices(NamedTuple):
-    """The random part of a slice update for each hyperparameter, on the unit interval."""
-
-    points: Float[Array, "hyper group candidate"]
-    depth: Float[Array, "hyper group"]  # of the slice, below the present log density
-
-
-def draw_slices(
-    uniforms: Float[Array, "candidate hyper"], model: Model, hypers: dict[str, Hyper]
-) -> dict[str, Slices]:
-    """Neal's shrinking slice sampler, for every term that has hyperparameters.
-
-    Its candidates do not depend on the density, so they are all drawn now and later tried at
-    once, with no loop on data. The start is the last of them, and is always in the slice.
-    """
-    starts = {
-        term.name: jnp.stack(
-            [
-                prior.to_unit(hypers[term.name][name]).ravel()
-                for name, prior in term.prior.hyperpriors.items()
-            ]
-        )
-        for term in model.terms
-        if term.prior.hyperpriors
-    }
-    if not starts:
-        return {}
-    start = jnp.concatenate([units.ravel() for units in starts.values()])
-
-    def shrink(bounds: tuple[Array, Array], uniform: Array) -> tuple[tuple[Array, Array], Array]:
-        low, high = bounds
-        point = low + uniform * (high - low)
-        return (jnp.where(point < start, point, low), jnp.where(point < start, high, point)), point
-
-    whole = (jnp.full_like(start, EDGE), jnp.full_like(start, 1 - EDGE))
-    points = jnp.concatenate([lax.scan(shrink, whole, uniforms[1:])[1], start[None]]).T
-    depth, slices, used = -jnp.log(uniforms[0]), {}, 0
-    for name, units in starts.items():
-        own, used = slice(used, used + units.size), used + units.size
-        slices[name] = Slices(
-            points[own].reshape(*units.shape, -1), depth[own].reshape(units.shape)
-        )
-    return slices
 
 
 class _Filtered(NamedTuple):
@@ -126,10 +84,10 @@ def _filter(prior: Transition, linear: Tried, precision: Tried) -> _Filtered:
 
 
 def update_hyper(
-    slices: Slices, model: Model, term: Term, effects: Effects, evidence: Evidence
+    seed: Array, model: Model, term: Term, hyper: Hyper, effects: Effects, evidence: Evidence
 ) -> tuple[Hyper, Effects]:
     """Move each of the term's hyperparameters in turn, and its effects with them."""
-    priors, groups = term.prior.hyperpriors, slices.points.shape[1]
+    priors, groups = term.prior.hyperpriors, model.hyper_shape(term)[0]
     present, linear, precision = (
         part.reshape(len(effects), -1, 1) for part in (effects, *evidence[:2])
     )
@@ -138,9 +96,12 @@ def update_hyper(
         named = zip(priors.items(), units[:, :, None], strict=True)
         return {name: prior.from_unit(unit) for (name, prior), unit in named}
 
-    def move(coordinate: Array, state: tuple[Array, Tried]) -> tuple[Array, Tried]:
+    def move(turn: Array, state: tuple[Array, Tried]) -> tuple[Array, Tried]:
+        coordinate = turn % len(priors)
+        uniforms = uniform_page(seed, turn, CANDIDATES * groups, effects.dtype).reshape(-1, groups)
+        points = _shrinking(uniforms[1:], state[0][coordinate, :, 0])
         chosen = jnp.arange(len(priors))[:, None, None] == coordinate
-        units = jnp.where(chosen, slices.points, state[0])
+        units = jnp.where(chosen, points[None], state[0])
         conditional = _filter(model.transition(term, natural(units)), linear, precision)
         moved = conditional.rebuild(conditional.whiten(state[1]))
         density = conditional.log_evidence
@@ -150,12 +111,30 @@ def update_hyper(
             density -= moved * pulled.reshape(moved.shape) / 2
         density = density.sum(axis=1).reshape(groups, -1, CANDIDATES).sum(axis=1)
         density += sum(p.log_density(u) for p, u in zip(priors.values(), units, strict=True))
-        inside = density[:, -1:] - density <= slices.depth[coordinate][:, None]
+        inside = density - density[:, -1:] >= jnp.log(uniforms[0])[:, None]
         first = jnp.where(inside, jnp.arange(CANDIDATES), CANDIDATES - 1).min(axis=1)
         return _pick(units, first[None, :]), _pick(moved, first[:, None])
 
-    units, present = lax.fori_loop(0, len(priors), move, (slices.points[..., -1:], present))
+    rounds = min(MOST_ROUNDS, EFFECTS_IN_ALL_ROUNDS // effects.size) if len(priors) > 1 else 1
+    units = jnp.stack([prior.to_unit(hyper[name])[:, 0] for name, prior in priors.items()])
+    units, present = lax.fori_loop(0, max(1, rounds) * len(priors), move, (units, present))
     return natural(units), present.reshape(effects.shape)
+
+
+def _shrinking(uniforms: Array, start: Float[Array, " group"]) -> Float[Array, "group candidate"]:
+    """The candidates of Neal's shrinking slice sampler on (0, 1).
+
+    They do not depend on the density, so they are all tried at once, with no loop on data. The
+    start is the last of them, and is always in the slice.
+    """
+
+    def shrink(bounds: tuple[Array, Array], uniform: Array) -> tuple[tuple[Array, Array], Array]:
+        low, high = bounds
+        point = low + uniform * (high - low)
+        return (jnp.where(point < start, point, low), jnp.where(point < start, high, point)), point
+
+    whole = (jnp.full_like(start, EDGE), jnp.full_like(start, 1 - EDGE))
+    return jnp.concatenate([lax.scan(shrink, whole, uniforms)[1], start[None]]).T
 
 
 def _pick(tried: Array, candidate: Array) -> Array:

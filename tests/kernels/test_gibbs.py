@@ -4,9 +4,11 @@ import re
 import jax
 import numpy as np
 import pytest
+from scipy import special
 
 from benchmarks import calibration
 from jaxrr import kernels
+from jaxrr.diagnostics import effective_size
 
 REPLICATES, THIN = 400, 5
 
@@ -22,6 +24,28 @@ def test_ranks_are_uniform_unless_the_model_is_wrong(family):
     terms = (*data.model.terms[:-1], dataclasses.replace(last, prior=prior))
     wrong = dataclasses.replace(data.model, terms=terms)
     assert calibration.p_value(calibration.misfit(data, THIN, wrong)) < 1e-6
+
+
+def test_rare_intercepts_match_quadrature_and_mix():
+    successes, trials = np.array([0.4, 6.5, 1990.0, 0.0]), np.array([300.0, 3000.0, 2000.0, 0.0])
+    cells = kernels.Cells(np.stack([trials - successes, successes]), {"group": np.arange(4)})
+    term = kernels.Term("level", "group", kernels.Normal(-1.0, 3.0))
+    model = kernels.Model(cells, {"group": kernels.Factor(4)}, (term,), kernels.Sequential())
+
+    def run(model):
+        algorithm = kernels.polya_gamma_gibbs(model)
+        return kernels.run_chain(jax.random.key(0), algorithm, algorithm.init(), 20_000, 200)[1]
+
+    draws = np.asarray(jax.jit(run)(model).effects["level"]).reshape(-1, 4)
+    size = effective_size(draws[None])
+    assert size.min() > 2000  # without the Metropolis step, under 500
+
+    grid = np.linspace(-20, 20, 40_001)[:, None]
+    log_density = successes * grid - trials * np.logaddexp(0, grid) - (grid + 1) ** 2 / 18
+    cdf = special.softmax(log_density, axis=0).cumsum(axis=0)
+    for level in (0.05, 0.5, 0.95):
+        below = (draws < grid[(cdf < level).sum(axis=0), 0]).mean(axis=0)
+        assert np.all(np.abs(below - level) < 4 * np.sqrt(level * (1 - level) / size))
 
 
 def chain(key, counts, model):
