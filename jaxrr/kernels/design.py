@@ -63,7 +63,9 @@ def pieces(model: Model) -> dict[Piece, tuple[int, int, int, int]]:
 
     def width(side: Side) -> int:
         factor = model.factors[side.factor]
-        return jnp.shape(factor.values)[1] if side.valued else factor.levels
+        return (
+            factor.values.shape[1] if side.valued and factor.values is not None else factor.levels
+        )
 
     pairs = itertools.combinations_with_replacement(model.terms, 2)
     return {

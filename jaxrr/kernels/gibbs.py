@@ -113,7 +113,7 @@ def posterior(
     """The precision and linear term of the effects, with their priors added."""
     terms = layout.model.terms
     priors = {t.name: layout.model.transition(t, position.hypers[t.name]) for t in terms}
-    pull = layout.pack({t.name: t.prior.centre / priors[t.name].variance for t in terms})
+    pull = layout.pack({t.name: jnp.divide(t.prior.centre, priors[t.name].variance) for t in terms})
     return layout.with_priors(likelihood, priors), linear + pull
 
 

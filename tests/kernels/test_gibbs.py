@@ -38,7 +38,7 @@ def test_rare_intercepts_match_quadrature_and_mix():
 
     draws = np.asarray(jax.jit(run)(model).effects["level"]).reshape(-1, 4)
     size = effective_size(draws[None])
-    assert size.min() > 2000  # without the Metropolis step, under 500
+    assert size.min() > 2000  # which takes the Metropolis step
 
     grid = np.linspace(-20, 20, 40_001)[:, None]
     log_density = successes * grid - trials * np.logaddexp(0, grid) - (grid + 1) ** 2 / 18
