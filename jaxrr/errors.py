@@ -1,4 +1,4 @@
-"""The one exception for input that jaxrr cannot use."""
+"""The one exception for input that jaxrr cannot use, and the warnings."""
 
 from collections.abc import Iterable
 
@@ -17,3 +17,11 @@ def listed(values: Iterable[object], most: int = 5) -> str:
 def check_level(level: float) -> None:
     if not 0 < level < 1:
         raise InputError(f"level must be between 0 and 1, such as 0.95, not {level}.")
+
+
+class DataWarning(UserWarning):
+    """Rows were dropped, or a column may not be meant as it was read."""
+
+
+class MixingWarning(UserWarning):
+    """The chains stopped before they had mixed."""

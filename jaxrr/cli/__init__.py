@@ -2,14 +2,16 @@
 
 import os
 import sys
+import warnings
 
 import platformdirs
 import typer
 
-from jaxrr.cli import prevalence
+from jaxrr.cli import prevalence, simulate
 from jaxrr.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(simulate.simulate)
 app.command()(prevalence.prevalence)
 app.command()(prevalence.plan)
 app.command()(prevalence.paper)
@@ -24,6 +26,8 @@ def main() -> None:
     # The shell owns its process, so it may set what the library leaves alone.
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", platformdirs.user_cache_dir("jaxrr"))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    warnings.formatwarning = lambda message, *where, **line: f"Warning: {message}\n"
     try:
         app()
     except (InputError, OSError) as error:

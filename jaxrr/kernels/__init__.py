@@ -11,6 +11,7 @@ _HOMES = {
     "InverseGammaVariance": "hyperpriors",
     "Model": "model",
     "Normal": "priors",
+    "RandomWalk": "priors",
     "Sequential": "families",
     "Stationary": "priors",
     "StickBreaking": "families",

@@ -80,6 +80,17 @@ class Exchangeable(Prior):
 
 
 @pytree
+class RandomWalk(Prior):
+    """Steps of variance σ² for each unit of time, from 0 one unit before the first wave."""
+
+    sd: Hyperprior
+
+    def transition(self, hyper: Hyper, gaps: Gaps) -> Transition:
+        variance = hyper["sd"] ** 2 * jnp.where(gaps > 0, gaps, 1)
+        return Transition(variance, jnp.where(gaps > 0, jnp.ones_like(variance), 0))
+
+
+@pytree
 class Stationary(Prior):
     """AR(1) in continuous time: standard deviation σ in every wave, and correlation φ^gap."""
 

@@ -3,29 +3,25 @@
 import functools
 import math
 import os
+import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from contextlib import AbstractContextManager
+from typing import Any
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import PyTree
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 # Each core has its own job, so XLA's splitting of small loops between threads only costs time.
 CPU_OPTIONS = {
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
     "xla_cpu_prefer_vector_width": 512,
 }
-
-
-class Batch(NamedTuple):
-    jobs: np.ndarray
-    result: PyTree  # NumPy arrays whose first axis is the job
-    seconds: float  # running, not compiling
 
 
 def cores() -> int:
@@ -78,49 +74,64 @@ def _over_jobs(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
     )
 
 
-def run_batches(
-    function: Callable[..., PyTree],
-    make_batch: Callable[[np.ndarray], PyTree],
-    jobs: Sequence[int],
-    *shared: PyTree,
-    width: int,
-) -> Iterator[Batch]:
-    """Yield `function(job, *shared)` for all jobs, in order, compiling once.
+def run_batch(
+    function: Callable[..., PyTree], batch: PyTree, *shared: PyTree
+) -> tuple[PyTree, float]:
+    """`function(job, *shared)` for a stack of jobs, as NumPy arrays, and the seconds that it ran.
 
-    `make_batch(numbers)` stacks those jobs' arguments. Compiled programs are kept by `function`,
-    so it must be the same object each time, with static settings inside `shared`.
+    Compiled programs are kept by `function`, so it must be the same object each time, with static
+    settings inside `shared`.
     """
-    program = compiled(_over_jobs(function))
-    chunks = [np.asarray(jobs[start : start + width]) for start in range(0, len(jobs), width)]
+    # Threads that want the same program wait for one of them to compile it.
+    with _lock_for(function, jax.tree.structure(shared)):
+        executable = compiled(_over_jobs(function)).lower(batch, shared).compile()
+    start = time.perf_counter()
+    return jax.device_get(executable(batch, shared)), time.perf_counter() - start
+
+
+@functools.lru_cache(maxsize=64)
+def _lock_for(*program: object) -> threading.Lock:
+    return threading.Lock()
+
+
+def in_threads(function: Callable[[Any], Any], items: Iterable[Any], threads: int) -> Iterator[Any]:
+    """`map` on several threads, running only a little ahead so that results do not pile up."""
+    if threads == 1:
+        yield from map(function, items)
+        return
     double = jax.dtypes.canonicalize_dtype(float) == np.float64
-    first = make_batch(np.resize(chunks[0], width))
-    executable = program.lower(first, shared).compile()
 
-    def run(numbers: np.ndarray) -> Batch:
+    def call(item: Any) -> Any:
         with jax.enable_x64(double):  # the caller's scope does not reach this thread
-            batch = first if numbers is chunks[0] else make_batch(np.resize(numbers, width))
-            start = time.perf_counter()
-            result = jax.device_get(executable(batch, shared))
-        result = jax.tree.map(lambda leaf: leaf[: len(numbers)], result)
-        return Batch(numbers, result, time.perf_counter() - start)
+            return function(item)
 
-    with threadpool_limits(1):
-        yield from in_threads(run, chunks)
-
-
-def in_threads(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
-    """`map` on every worker, running only a little ahead so that results do not pile up."""
-    pool = ThreadPoolExecutor(workers())
+    pool = ThreadPoolExecutor(threads)
     pending: deque[Any] = deque()
     try:
         for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) > 2 * workers():
+            pending.append(pool.submit(call, item))
+            if len(pending) > 2 * threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def single_threaded_algebra() -> AbstractContextManager[Any]:
+    """Each core has its own job, so the threads of BLAS and LAPACK would only fight for it."""
+    return _algebra_libraries().limit(limits=1)
+
+
+@functools.cache
+def _algebra_libraries() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (JAX's LAPACK, which must be loaded to be limited)
+
+    return ThreadpoolController()
+
+
+def in_batches(jobs: Sequence[int], width: int) -> list[np.ndarray]:
+    return [np.asarray(jobs[start : start + width]) for start in range(0, len(jobs), width)]
 
 
 def map_jobs(
@@ -132,11 +143,15 @@ def map_jobs(
 ) -> PyTree:
     """Like `vmap` over the first axis of `jobs`, in batches, returning NumPy arrays."""
     count = len(jax.tree.leaves(jobs)[0])
-    batches = run_batches(
-        function,
-        lambda numbers: jax.tree.map(lambda leaf: leaf[numbers], jobs),
-        range(count),
-        *shared,
-        width=batch_width(count, job_bytes, cpu_width),
-    )
-    return jax.tree.map(lambda *parts: np.concatenate(parts), *(batch.result for batch in batches))
+    width = batch_width(count, job_bytes, cpu_width)
+
+    def run(numbers: np.ndarray) -> PyTree:
+        # A short last batch repeats its jobs, so that it is the same program.
+        batch = jax.tree.map(lambda leaf: leaf[np.resize(numbers, width)], jobs)
+        return jax.tree.map(
+            lambda leaf: leaf[: len(numbers)], run_batch(function, batch, *shared)[0]
+        )
+
+    with single_threaded_algebra():
+        results = list(in_threads(run, in_batches(range(count), width), workers()))
+    return jax.tree.map(lambda *parts: np.concatenate(parts), *results)

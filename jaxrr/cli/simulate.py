@@ -1,0 +1,82 @@
+"""`jaxrr simulate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+SYNTHETIC_SWEEPS = {"warmup": 50, "draws": 192}
+
+
+def simulate(
+    population: Annotated[
+        Path | None,
+        Option(help="Household Pulse: a Parquet file, or a folder of the weekly CSV files."),
+    ] = None,
+    response: Annotated[str, Option(help="anxiety, tenure, gad2 or job-loss.")] = "anxiety",
+    sampling: Annotated[str, Option(help="published (mild weights) or heavy.")] = "published",
+    replicates: Annotated[int, Option(help="How many subsamples to draw.")] = 100,
+    seed: Annotated[int, Option(help="The random seed.")] = 0,
+    out: Annotated[Path, Option(help="The folder for results. A study resumes from it.")] = Path(
+        "results"
+    ),
+    estimators: Annotated[
+        str | None, Option(help="Some of the estimators, as longitudinal,default.")
+    ] = None,
+    fraction: Annotated[float, Option(help="The share of respondents in a subsample.")] = 0.02,
+    draws: Annotated[int | None, Option(help="Draws of each fit, after warm-up.")] = None,
+    distributed: Annotated[
+        bool, Option(help="Share the replicates among the hosts of a Slurm or MPI job.")
+    ] = False,
+    coordinator: Annotated[
+        str | None, Option(help="Or among hosts that meet at this address, as host:port.")
+    ] = None,
+    processes: Annotated[int | None, Option(help="With --coordinator: how many hosts.")] = None,
+    process_id: Annotated[int | None, Option(help="With --coordinator: this one, from 0.")] = None,
+) -> None:
+    """Judge the estimators on informative subsamples of a survey. A synthetic one by default."""
+    import jax
+
+    from jaxrr import datasets
+    from jaxrr.datasets.codebook import find_response
+    from jaxrr.errors import InputError
+    from jaxrr.study.results import FILES, Study
+    from jaxrr.study.simulation import simulate
+
+    if distributed or coordinator:
+        try:
+            jax.distributed.initialize(coordinator, processes, process_id)
+        except ValueError as error:
+            raise InputError(
+                f"{error} Outside Slurm or MPI, give --coordinator, --processes and --process-id."
+            ) from None
+    chosen = find_response(response)
+    if population is None:
+        table, source = datasets.synthetic_panel(response), "Synthetic panel (not real data)"
+    else:
+        table, source = datasets.pulse(population, response), "Household Pulse Survey"
+    table["size"] = datasets.pulse_sizes(table, chosen.column, sampling.lower())
+    sweeps = (SYNTHETIC_SWEEPS if population is None else {}) | ({"draws": draws} if draws else {})
+    study = simulate(
+        f"{chosen.column} ~ sex + race + age",
+        table,
+        chosen.family,
+        area="state",
+        time="week",
+        unit="id",
+        adjacency=datasets.state_adjacency(),
+        size="size",
+        fraction=fraction,
+        estimators=estimators and [name.strip() for name in estimators.split(",")],
+        also_by={"nation": ["week"]},
+        replicates=replicates,
+        seed=seed,
+        folder=out / "replicates",
+        title=f"{source}: {response.lower()}, {sampling.lower()} sampling",
+        progress=True,
+        **sweeps,  # type: ignore[arg-type]
+    )
+    assert isinstance(study, Study)
+    if jax.process_index() == 0:
+        study.write(out)
+        print(f"{study}\n\nWritten to {out}: {', '.join(FILES)}")

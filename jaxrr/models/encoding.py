@@ -1,0 +1,91 @@
+"""What a fit learns from its table, so that other tables can be read in the same way."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jaxrr.errors import InputError, listed
+from jaxrr.formulas import Covariates
+from jaxrr.models.groups import Grouping
+from jaxrr.tables import require_columns
+from jaxrr.tables.labels import UNSEEN, Levels, Waves
+
+
+class Located(NamedTuple):
+    """Where a table's rows stand in a model."""
+
+    index: dict[str, np.ndarray]
+    values: np.ndarray  # [covariate pattern, column]
+    times: np.ndarray  # of the fit's waves, and then of any others that the rows name
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    family: str
+    covariates: Covariates
+    categories: Levels  # in the user's order
+    time: str | None
+    waves: Waves | None
+    groups: dict[str, Grouping]  # by the name of their factor, which is "area" for the areas
+    edges: np.ndarray | None  # pairs of area codes, if there is an adjacency
+
+    @property
+    def response(self) -> str:
+        return self.covariates.formula.response
+
+    @property
+    def area(self) -> str | None:
+        return self.groups["area"].name if "area" in self.groups else None
+
+    @property
+    def times(self) -> np.ndarray:
+        return np.zeros(1) if self.waves is None else self.waves.position(self.waves.labels)
+
+    @property
+    def columns(self) -> list[str]:
+        """Those that a table needs for predictions, apart from the wave."""
+        grouped = [name for grouping in self.groups.values() for name in grouping.levels]
+        return list(dict.fromkeys([*self.covariates.formula.variables, *grouped]))
+
+    def locate(self, frame: pd.DataFrame, what: str) -> Located:
+        """Codes for a table whose waves, groups and areas may be new to the fit."""
+        needed = self.columns + [self.time] * (self.time is not None)
+        frame = require_columns(frame, needed, what)  # type: ignore[arg-type]
+        if gaps := [name for name in needed if frame[name].isna().any()]:
+            raise InputError(f"{listed(gaps)} is missing in some of {what}. Drop or fill those.")
+        pattern, values = self.covariates.encode(frame)
+        index = {name: grouping.codes(frame) for name, grouping in self.groups.items()}
+        index |= {"covariates": pattern, "wave": np.zeros(len(frame), np.int32)}
+        times = self.times
+        if self.waves is not None:
+            index["wave"] = self.waves.codes(frame[self.time], unseen="mark")
+            new = index["wave"] == UNSEEN
+            others, codes = np.unique(
+                self.waves.position(frame[self.time][new]), return_inverse=True
+            )
+            index["wave"][new] = len(times) + codes
+            times = np.concatenate([times, others])
+        if self.area is not None:
+            self._check_new_areas(frame[self.area], index["area"] >= len(self.groups["area"]), what)
+        return Located(index, values, times)
+
+    def _check_new_areas(self, column: pd.Series, new: np.ndarray, what: str) -> None:
+        """A new area gets an estimate, but one that is only spelled otherwise must not."""
+        if not new.any():
+            return
+        known = self.groups["area"].levels[str(self.area)]
+        found = f"{self.area} {listed(column[new].unique())} in {what}"
+        if self.edges is not None:
+            raise InputError(
+                f"{found} is not in the fit's adjacency ({listed(known.values)}). Use the same "
+                "labels, or list it in the adjacency and fit again."
+            )
+        absent = np.delete(known.labels, np.unique(known.codes(column[~new])))
+        if len(absent):
+            raise InputError(
+                f"{found} is not in the survey, while the survey's {listed(absent)} is not in "
+                f"{what}. If these are the same areas, spell them alike. If not, include the "
+                "survey's areas too."
+            )

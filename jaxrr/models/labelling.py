@@ -1,0 +1,93 @@
+"""Draws under the names, labels and scales that a user knows."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxrr.kernels.model import Position, Term
+from jaxrr.models.structure import Structure
+
+NO_PREVIOUS = "none"
+
+
+class Variable(NamedTuple):
+    draws: np.ndarray  # [chain, draw, *labels]
+    labels: dict[str, list[Any]]  # by the name of the dimension
+
+
+def labelled(structure: Structure, draws: Position) -> dict[str, Variable]:
+    """Every term's effects, and then every hyperparameter."""
+    variables, hypers = {}, {}
+    for term, effects in _on_users_scale(structure, draws.effects):
+        variables[term.name] = _variable(structure, effects, _columns(structure, term))
+        for name, value in draws.hypers[term.name].items():
+            hypers[f"{term.name}_{name}"] = _variable(structure, np.asarray(value), {})
+    return variables | hypers
+
+
+def row_names(name: str, variable: Variable) -> list[str]:
+    """A name for each element, as in a summary. A coefficient goes by its column's name alone."""
+    names = []
+    for place in np.ndindex(variable.draws.shape[2:]):
+        parts = [
+            str(labels[at]) for labels, at in zip(variable.labels.values(), place, strict=True)
+        ]
+        stem = parts.pop() if name == "coefficients" else name
+        names.append(f"{stem}[{', '.join(parts)}]" if parts else stem)
+    return names
+
+
+def _on_users_scale(structure: Structure, effects: dict) -> list[tuple[Term, np.ndarray]]:
+    covariates, extra = structure.encoding.covariates, len(structure.baselines)
+    scale = np.pad(covariates.scale, (0, extra), constant_values=1).astype(np.float32)
+    centre = np.pad(covariates.centre * structure.centred, (0, extra))
+    rescaled, at_zero = {}, np.zeros(1)
+    for term in structure.model.terms:
+        rescaled[term.name] = effects[term.name]
+        if term.factor == "covariates":
+            rescaled[term.name] = effects[term.name] / scale[list(term.columns or ())]
+            at_zero = at_zero - (rescaled[term.name] @ centre[list(term.columns or ())])[..., None]
+    if "Intercept" in rescaled:
+        rescaled["Intercept"] = rescaled["Intercept"] + at_zero
+    if "cutpoints" in rescaled:
+        # The kernel's logit is that of passing a category; the paper's γ is that of stopping.
+        rescaled["cutpoints"] = -(rescaled["cutpoints"] + at_zero)
+    return [(term, rescaled[term.name]) for term in structure.model.terms]
+
+
+def _variable(structure: Structure, draws: np.ndarray, columns: dict[str, list[Any]]) -> Variable:
+    waves, labels = structure.encoding.waves, {}
+    if waves is not None and draws.shape[2] > 1:
+        labels["wave"] = list(waves.labels)
+    if draws.shape[3] > 1 or structure.model.family.separate:
+        labels["step"] = step_labels(structure)
+    labels |= columns
+    return Variable(draws.reshape(*draws.shape[:2], *map(len, labels.values())), labels)
+
+
+def step_labels(structure: Structure) -> list[str]:
+    """What each step compares."""
+    names = [str(structure.encoding.categories.values[at]) for at in structure.order]
+    if structure.model.family.separate:
+        return [f"{name} vs {' or '.join(names[k + 1 :])}" for k, name in enumerate(names[:-1])]
+    return [f"{low}|{high}" for low, high in zip(names, names[1:], strict=False)]
+
+
+def _columns(structure: Structure, term: Term) -> dict[str, list[Any]]:
+    encoding, covariates = structure.encoding, structure.encoding.covariates
+    if term.factor == "constant":
+        return {}
+    if term.factor == "previous":
+        answers = list(map(str, encoding.categories.values))
+        none = f"({NO_PREVIOUS})" if NO_PREVIOUS in answers else NO_PREVIOUS
+        return {"previous_answer": answers if term.columns else [none, *answers]}
+    if term.factor == "covariates":
+        if (label := term.name.removesuffix("_effects")) in structure.baselines:
+            return {f"{label}_level": list(covariates.factors[label].values)}
+        firsts = [f"{one}[{covariates.factors[one].values[0]}]" for one in structure.baselines]
+        names = [(covariates.names + firsts)[at] for at in term.columns or ()]
+        return {"coefficient" if term.name == "coefficients" else "covariate": names}
+    if term.columns is not None:
+        return {"basis": [at + 1 for at in term.columns]}
+    grouping = encoding.groups[term.factor]
+    return {"area" if term.factor == "area" else f"{grouping.name}_level": grouping.labels}

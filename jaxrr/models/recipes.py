@@ -1,0 +1,86 @@
+"""The terms of the published models and of the default one."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from jaxrr.kernels.hyperpriors import HalfNormal, InverseGammaVariance, Uniform
+from jaxrr.kernels.model import Term
+from jaxrr.kernels.priors import AutoRegressive, Exchangeable, Normal, Prior, RandomWalk, Stationary
+
+Columns = tuple[int, ...]
+
+
+class Ingredients(NamedTuple):
+    """What the data offer a model."""
+
+    categories: int
+    ordinal: bool
+    intercept: bool
+    waves: bool  # more than one
+    previous: bool
+    areas: bool
+    basis: Columns  # of the areas' values; none without an adjacency
+    fixed: Columns  # of the covariates' values, with known prior
+    shrunk: dict[str, Columns]  # the levels of each factor that is shrunk
+    groups: dict[str, str]  # the factor of each (1 | group), by its label
+
+
+def _baseline_factor(has: Ingredients) -> str:
+    return "previous" if has.previous else "constant"
+
+
+def _group_terms(has: Ingredients, prior: Prior, by_wave: bool = False) -> Iterator[Term]:
+    for label, factor in has.groups.items():
+        yield Term(f"{label}_effects", factor, prior, by_wave=by_wave)
+
+
+def published_terms(has: Ingredients, longitudinal: bool) -> Iterator[Term]:
+    """The source's models. The cross-sectional one shares nothing between waves."""
+    apart, variance = has.waves and not longitudinal, InverseGammaVariance(0.1, 0.1)
+    known = Normal(0.0, 3**0.5)
+    if has.ordinal:
+        yield Term("cutpoints", _baseline_factor(has), known, by_wave=has.waves, by_step=True)
+    elif has.intercept:
+        yield Term("Intercept", "constant", known, by_wave=apart)
+    if has.fixed:
+        yield Term("coefficients", "covariates", known, has.fixed, apart)
+    if has.previous and not has.ordinal:
+        yield Term("previous", "previous", known, tuple(range(has.categories)))
+    yield from _group_terms(has, Exchangeable(variance, apart), apart)
+    if has.areas:
+        prior: Prior = Exchangeable(variance, apart)
+        if has.waves and longitudinal:
+            prior = AutoRegressive(variance, Uniform(-1.0, 1.0), variance)
+        yield Term("area_effects", "area", prior, has.basis or None, by_wave=has.waves)
+
+
+def default_terms(has: Ingredients) -> Iterator[Term]:
+    """Lasting effects, and shrunk departures from them by wave and by step."""
+    main, departure = Exchangeable(HalfNormal(1.0)), Exchangeable(HalfNormal(0.25))
+    drift = Stationary(HalfNormal(0.25), Uniform(0.0, 0.995))
+    steps = has.ordinal and has.categories > 2
+
+    if has.ordinal or has.intercept or has.previous:
+        name, factor = "cutpoints" if has.ordinal else "Intercept", _baseline_factor(has)
+        yield Term(name, factor, Normal(0.0, 3.0), by_step=has.ordinal)
+    if has.fixed:
+        yield Term("coefficients", "covariates", Normal(0.0, 2.5), has.fixed)
+    for label, columns in has.shrunk.items():
+        yield Term(f"{label}_effects", "covariates", main, columns)
+    yield from _group_terms(has, main)
+    if steps and (columns := tuple(sorted(sum(has.shrunk.values(), has.fixed)))):
+        yield Term("coefficients_by_step", "covariates", departure, columns, by_step=True)
+    if has.waves:
+        yield Term("wave_effects", "constant", RandomWalk(HalfNormal(0.25)), by_wave=True)
+        if steps:
+            yield Term(
+                "wave_by_step", "constant", RandomWalk(HalfNormal(0.1)), by_wave=True, by_step=True
+            )
+    if has.areas:
+        yield Term("area_effects", "area", main)
+        if has.basis:
+            yield Term("spatial_effects", "area", main, has.basis)
+        if steps:
+            yield Term("area_by_step", "area", departure, by_step=True)
+        if has.waves:
+            yield Term("area_by_wave", "area", drift, by_wave=True)

@@ -1,0 +1,143 @@
+"""A fitted model."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from jaxrr.models.domains import Domains, with_warning
+from jaxrr.models.encoding import Encoding
+from jaxrr.models.posterior import Posterior
+from jaxrr.models.poststratification import Request, domain_parts, joined, read_cells
+from jaxrr.models.raking import raked
+from jaxrr.models.sample_sizes import SampleSizes
+from jaxrr.models.survey import Survey
+from jaxrr.tables import as_frame
+
+if TYPE_CHECKING:
+    import xarray
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """What `jaxrr.fit` and `jaxrr.load` return."""
+
+    posterior: Posterior
+    # The same model less the previous answer, for cells that have none. None if it has none.
+    without_previous: Posterior | None
+    sample_sizes: SampleSizes
+    settings: dict[str, Any]  # those that can be written as JSON
+    rows: int  # that were used
+    dropped: dict[str, int]  # rows left out, by the first column that they lack
+    survey: Survey | None = None  # the respondents' rows, which are never saved
+
+    @property
+    def encoding(self) -> Encoding:
+        return self.posterior.structure.encoding
+
+    @property
+    def warning(self) -> str | None:
+        """Why the draws should not be trusted yet, or None."""
+        return self.posterior.warning or (self.without_previous and self.without_previous.warning)
+
+    @property
+    def notes(self) -> list[str]:
+        """Rows that were dropped, and covariates that may not be meant as they were read."""
+        counts = ", ".join(f"{count:,} lack {name}" for name, count in self.dropped.items())
+        dropped = [f"{sum(self.dropped.values()):,} rows were dropped: {counts}."] * bool(counts)
+        return dropped + self.encoding.covariates.notes
+
+    def summary(self, level: float = 0.95) -> pd.DataFrame:
+        """A row for each parameter: mean, sd, hpd_low, hpd_high, ess and r_hat."""
+        posterior = self.posterior
+        table = posterior.usual_summary.copy() if level == 0.95 else posterior.summary(level)
+        return with_warning(table, posterior.warning)
+
+    @cached_property
+    def draws(self) -> "xarray.DataTree":
+        """The posterior and the sampler's statistics, in ArviZ's layout."""
+        from jaxrr.models.trees import posterior_tree
+
+        return posterior_tree(self)
+
+    def poststratify(
+        self,
+        cells: Any,
+        count: str = "count",
+        by: str | Sequence[str] = (),
+        *,
+        categories: Mapping[Any, Sequence[Any]] | None = None,
+        totals: bool = False,
+        cv: bool = False,
+        rake: Any = None,
+        waves: Sequence[Any] | None = None,
+        finite: bool | None = None,
+        level: float = 0.95,
+        seed: int = 0,
+    ) -> pd.DataFrame:
+        """Each category's share in each domain of a population, as a tidy table.
+
+        `cells` has the model's covariates and area, and `count`. It may have the time column, and
+        otherwise stands for each of `waves` (the fit's own by default). It may have `previous`.
+        `by` names any of its columns. `categories` joins categories, as {"name": [a, b]}, `totals`
+        gives people for shares, and `cv` adds the coefficient of variation. `rake` is national
+        shares for the domains to add up to. `finite` adds the population's own noise to the
+        intervals, as is the default unless the counts are too small to be people.
+        """
+        request = read_cells(self.encoding, cells, count, by, waves)
+        parts = self._parts(request, finite, seed)
+        if rake is not None:
+            parts = iter([raked(joined(list(parts)), rake)])
+        if categories is not None:
+            parts = (part.combine(categories) for part in parts)
+        return _summary((part.totals() if totals else part for part in parts), level, cv)
+
+    def domains(
+        self,
+        cells: Any,
+        count: str = "count",
+        by: str | Sequence[str] = (),
+        *,
+        rake: Any = None,
+        waves: Sequence[Any] | None = None,
+        finite: bool | None = None,
+        seed: int = 0,
+    ) -> Domains:
+        """The draws behind `poststratify`, for differences, changes and anything else."""
+        request = read_cells(self.encoding, cells, count, by, waves)
+        domains = joined(list(self._parts(request, finite, seed)))
+        return domains if rake is None else raked(domains, rake)
+
+    def predict(self, rows: Any, *, level: float = 0.95, seed: int = 0) -> pd.DataFrame:
+        """The probability of each category for each row. `row` counts the rows from 0."""
+        frame, time = as_frame(rows, what="the rows"), self.encoding.time
+        numbered = frame.assign(**{" row": np.arange(len(frame))})
+        request = read_cells(
+            self.encoding, numbered, None, [" row", *([time] if time else [])], None
+        )
+        table = _summary(self._parts(request, False, seed), level, cv=False)
+        return table.drop(columns="sample_size").rename(columns={" row": "row"})
+
+    def save(self, path: str | Path) -> None:
+        """Write one netCDF file, whole or not at all, that holds no respondent's row."""
+        from jaxrr.models.storage import save
+
+        save(self, path)
+
+    def _parts(self, request: Request, finite: bool | None, seed: int) -> Iterator[Domains]:
+        known = "previous" in request.cells or self.without_previous is None
+        posterior = self.posterior if known else self.without_previous
+        assert posterior is not None
+        return domain_parts(posterior, self.sample_sizes, request, finite, seed)
+
+
+def _summary(parts: Iterator[Domains], level: float, cv: bool) -> pd.DataFrame:
+    tables, warning = [], None
+    for part in parts:
+        tables.append(replace(part, warning=None).summary(level, cv))
+        warning = part.warning
+    return with_warning(pd.concat(tables, ignore_index=True), warning)

@@ -1,0 +1,96 @@
+"""The design as sparse matrices, for products that join different cells.
+
+The design is (cells × table entries)·(table entries × effects), where a table is what one factor
+adds to the logit by wave, step and level. The first has a few entries a row, whatever the terms.
+"""
+
+import math
+
+import numpy as np
+import scipy.sparse as sparse
+
+from jaxrr.kernels.model import Model, Term
+
+Matrix = sparse.csr_array
+
+
+class SparseDesign:
+    """`roots[cell]` is a lower triangular root of one answer's information about its logits."""
+
+    def __init__(self, model: Model, roots: np.ndarray) -> None:
+        self.model = model
+        largest = max(model.factors, key=lambda name: self._indicators(name))
+
+        def is_local(term: Term) -> bool:
+            return term.factor == largest and term.columns is None and self._indicators(largest) > 9
+
+        # The largest factor's effects come first: their part of any product is sparse.
+        self.terms = sorted(model.terms, key=lambda term: not is_local(term))
+        self.local = sum(math.prod(model.shape(term)) for term in self.terms if is_local(term))
+        self.waves = {
+            name: max(model.shape(term)[0] for term in model.terms if term.factor == name)
+            for name in model.factors
+        }
+        blocks = [[self._spread(term, name) for term in self.terms] for name in model.factors]
+        self._tables = sparse.block_array(blocks, format="csr")
+        self._loadings = [self._loading(roots[:, :, step]) for step in range(model.steps)]
+
+    def _indicators(self, factor: str) -> int:
+        used = any(term.factor == factor and term.columns is None for term in self.model.terms)
+        return self.model.factors[factor].levels * used
+
+    def _spread(self, term: Term, name: str) -> Matrix | None:
+        """From a term's effects to its factor's table."""
+        if term.factor != name:
+            return None
+        factor, (waves, steps, columns) = self.model.factors[name], self.model.shape(term)
+        values = sparse.eye_array(columns)
+        if term.columns is not None:
+            values = sparse.csr_array(np.asarray(factor.values)[:, term.columns])
+        ties = np.kron(
+            np.broadcast_to(np.eye(waves), (self.waves[name], waves)),
+            np.broadcast_to(np.eye(steps), (self.model.steps, steps)),
+        )
+        return sparse.kron(sparse.csr_array(ties), values, format="csr")
+
+    def _loading(self, root: np.ndarray) -> Matrix:
+        """[cell, table entry]: how one whitened residual of each cell enters the score."""
+        index, (cell, step), parts = self.model.cells.index, np.nonzero(np.abs(root) > 1e-5), []
+        for name, factor in self.model.factors.items():
+            wave = index["wave"][cell] if self.waves[name] > 1 else 0
+            level = index[name][cell] if name in index else 0
+            entry = (wave * self.model.steps + step) * factor.levels + level
+            shape = (len(root), self.waves[name] * self.model.steps * factor.levels)
+            parts.append(sparse.csr_array((root[cell, step].astype(float), (cell, entry)), shape))
+        return sparse.hstack(parts, format="csr")
+
+    def square(self, groups: Matrix, correlation: np.ndarray) -> Matrix:
+        """Σ over groups of the covariance of their scores, by table entry.
+
+        `groups` is [group, cell] weights, and each group has one residual with this covariance.
+        """
+        summed = sparse.vstack([groups @ loading for loading in self._loadings], format="csr")
+        mixed = sparse.kron(sparse.csr_array(correlation), sparse.eye_array(groups.shape[0]), "csr")
+        return summed.T.tocsr() @ (mixed @ summed)
+
+    def of_effects(self, by_entry: Matrix) -> Matrix:
+        return self._tables.T.tocsr() @ (by_entry @ self._tables)
+
+    def prior_precision(self, priors: dict[str, tuple[np.ndarray, np.ndarray]]) -> Matrix:
+        blocks = []
+        for term in self.terms:
+            diagonal, links = priors[term.name]
+            shape, lag = (diagonal.size,) * 2, diagonal[0].size
+            lower = sparse.diags_array(links[1:].ravel(), offsets=-lag, shape=shape)
+            blocks.append(sparse.diags_array(diagonal.ravel()) + lower + lower.T)
+        return sparse.block_diag(blocks, format="csr")
+
+    def flatten(self, effects: dict[str, np.ndarray]) -> np.ndarray:
+        """[draw, effect], whatever the leading axes were."""
+        sizes = {term.name: math.prod(self.model.shape(term)) for term in self.terms}
+        return np.hstack([effects[name].reshape(-1, size) for name, size in sizes.items()])
+
+    def unflatten(self, flat: np.ndarray, like: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        ends = np.cumsum([math.prod(self.model.shape(term)) for term in self.terms])
+        parts = zip(self.terms, np.split(flat, ends[:-1], axis=1), strict=True)
+        return {term.name: part.reshape(like[term.name].shape) for term, part in parts}

@@ -1,0 +1,131 @@
+"""Several chains, run until they have mixed."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import numpy as np
+import psutil
+from jaxtyping import Array, PyTree
+
+from jaxrr.errors import InputError
+from jaxrr.kernels.layout import Layout
+from jaxrr.kernels.model import Model, Position
+from jaxrr.runner.batches import map_jobs, workers
+from jaxrr.runner.engines import Engine, keys_from, typed
+
+MOST_R_HAT = 1.01
+MOST_KEPT = 4000  # draws over all chains; a longer run is thinned
+MOST_OPERATIONS = 5e10  # in one factorization: a few seconds of a core
+
+
+class Mixing(NamedTuple):
+    """The worst parameter's figures."""
+
+    ess: float
+    r_hat: float
+
+    def is_good(self, ess: float) -> bool:
+        return self.ess >= ess and self.r_hat <= MOST_R_HAT
+
+
+class Chains(NamedTuple):
+    draws: Position  # with the leading axes [chain, draw]
+    statistics: dict[str, np.ndarray]
+    iterations: int  # of each chain, after warm-up
+
+
+class Stopping(NamedTuple):
+    mixing: Callable[[Position], Mixing] | None  # None to run to `most` whatever happens
+    ess: float
+    most: int
+
+
+def chain_bytes(model: Model, kept: int) -> float:
+    """Roughly, the memory that one running chain takes."""
+    layout = Layout(model)
+    effects = sum(math.prod(model.shape(term)) for term in model.terms)
+    values = sum(np.size(factor.values) for factor in model.factors.values())
+    rows = model.rows or model.steps * model.cells.counts.shape[1]
+    solver = effects * (layout.width + layout.border)
+    return model.dtype.itemsize * (
+        60 * rows + 4 * model.steps * values + 8 * solver + kept * effects
+    )
+
+
+def check_fits(model: Model, kept: int) -> None:
+    """Refuse, before compiling, a model that this machine cannot hold or finish."""
+    layout = Layout(model)
+    if layout.operations(layout.along) > MOST_OPERATIONS:
+        raise InputError(
+            f"The model is too large: {layout.border + layout.width:,} effects must be solved "
+            "together. Only one factor (the areas, or one group) can have thousands of levels."
+        )
+    effects = sum(math.prod(model.shape(term)) for term in model.terms)
+    needed = workers() * chain_bytes(model, 0) + 12 * kept * effects
+    if needed > (total := psutil.virtual_memory().total):
+        raise InputError(
+            f"This fit needs about {needed / 1e9:,.0f} GB of memory, and the machine has "
+            f"{total / 1e9:,.0f}. Use fewer areas, waves or draws, or coarser covariates."
+        )
+
+
+def _start(key: Array, model: Model, engine: Engine) -> PyTree:
+    return engine.start(typed(key), model)
+
+
+def _advance(job: tuple[Array, PyTree], model: Model, engine: Engine, thin: Array) -> PyTree:
+    state, draws, statistics = engine.advance(typed(job[0]), model, job[1], thin)
+    # Draws need no more than float32, even where the sums that made them did.
+    return state, (jax.tree.map(lambda leaf: leaf.astype(np.float32), draws), statistics)
+
+
+def run_chains(
+    model: Model,
+    engine: Engine,
+    chains: int,
+    seed: int,
+    stopping: Stopping,
+    report: Callable[[int, int], None],
+) -> Chains:
+    """`report` hears each chain's iterations so far, and how many are now planned."""
+    most_kept = max(MOST_KEPT // chains, 2 * engine.block) if stopping.mixing else stopping.most
+    check_fits(model, chains * most_kept)
+    job_bytes = chain_bytes(model, engine.block)
+    model = jax.device_put(model)
+    state = map_jobs(_start, keys_from(seed, 0, count=chains), model, engine, job_bytes=job_bytes)
+    blocks: list[PyTree] = []
+    done, thin, planned = 0, 1, engine.block if stopping.mixing else stopping.most
+    while done < planned:
+        report(done, planned)
+        if done // thin >= most_kept:
+            blocks, thin = [jax.tree.map(lambda x: x[:, 1::2].copy(), _join(blocks))], 2 * thin
+        job = keys_from(seed, 1, done, count=chains), state
+        state, block = map_jobs(_advance, job, model, engine, np.int32(thin), job_bytes=job_bytes)
+        if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(block[0])):
+            raise InputError(
+                "The sampler failed numerically. The usual causes are a prior far too wide for "
+                "nearly collinear columns, and wild covariate values."
+            )
+        blocks.append(block)
+        done += engine.block * thin
+        if done >= planned and stopping.mixing is not None:
+            blocks = [_join(blocks)]
+            planned = _next_plan(done, stopping.mixing(blocks[0][0]), stopping)
+    surplus = 0 if stopping.mixing else done - stopping.most
+    draws, statistics = jax.tree.map(lambda leaf: leaf[:, surplus:], _join(blocks))
+    return Chains(draws, statistics, done - surplus)
+
+
+def _next_plan(done: int, mixing: Mixing, stopping: Stopping) -> int:
+    if mixing.is_good(stopping.ess):
+        return done
+    shortfall = max(stopping.ess / mixing.ess, (mixing.r_hat - 1) / (MOST_R_HAT - 1))
+    return min(int(done * np.clip(np.nan_to_num(shortfall, nan=4), 1.25, 4)), stopping.most)
+
+
+def _join(blocks: list[PyTree]) -> PyTree:
+    if len(blocks) == 1:
+        return blocks[0]
+    return jax.tree.map(lambda *parts: np.concatenate(parts, axis=1), *blocks)

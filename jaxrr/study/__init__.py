@@ -1,0 +1,1 @@
+"""The empirical simulation: estimators judged on repeated samples of a known population."""

@@ -1,0 +1,57 @@
+"""A study as text."""
+
+import textwrap
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from jaxrr.study.metrics import METRICS
+
+if TYPE_CHECKING:
+    from jaxrr.study.results import Study
+
+HEADINGS = ("MSE", "MSE ratio", "|bias|", "coverage", "interval score", "seconds")
+FORMATS = (".2e", ".3f", ".4f", ".1%", ".3f", ".2f")
+POOR_ESS = 50
+
+
+def metrics_table(metrics: pd.DataFrame, errors: bool = False) -> pd.DataFrame:
+    """The metrics as text, and their Monte Carlo errors if asked."""
+    table = pd.DataFrame(index=metrics.index)
+    for name, heading, style in zip(METRICS, HEADINGS, FORMATS, strict=True):
+        table[heading] = [
+            "–"
+            if pd.isna(value)
+            else f"{value:{style}}" + f" ± {error:{style}}" * (errors and error > 0)
+            for value, error in zip(metrics[name], metrics[f"{name}_mcse"], strict=True)
+        ]
+    return table.assign(failures=metrics["failures"]) if metrics["failures"].any() else table
+
+
+def cautions(study: "Study") -> list[str]:
+    """What a reader must know before quoting the table."""
+    notes = []
+    if study.given_previous:
+        notes.append(
+            f"The population's true previous answers were given to {' and '.join(study.given_previous)}"
+            ". A real analyst never has them: the estimators without them show what is possible."
+        )
+    for name, rows in study.replicates.groupby("estimator", sort=False):
+        if failed := int((rows["error"] != "").sum()):
+            notes.append(f"{name} failed in {failed} replicates, which its figures leave out.")
+        if rows["ess"].notna().any() and (ess := rows["ess"].median()) < POOR_ESS:
+            notes.append(
+                f"{name}'s slowest parameter typically has an effective size of {ess:.0f}."
+            )
+    return notes
+
+
+def as_text(study: "Study") -> str:
+    settings = study.settings
+    heading = (
+        f"{settings['formula']} ({settings['family']}): {settings['replicates']:,} samples of about "
+        f"{settings['sample_rows']:,} from {settings['population_rows']:,} rows"
+    )
+    table = metrics_table(study.metrics).rename_axis(None).to_string()
+    notes = [textwrap.fill(note, 96) for note in cautions(study)]
+    return "\n".join([settings["title"], heading, "", table, *[""] * bool(notes), *notes])

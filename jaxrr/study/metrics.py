@@ -1,0 +1,96 @@
+"""How far estimates fall from the truth, over domains and replicates, with Monte Carlo errors."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jaxrr.study.store import Stored
+
+MEASURES = ("mse", "coverage", "interval_score")
+METRICS = ("mse", "mse_ratio", "abs_bias", "coverage", "interval_score", "seconds")
+
+
+class Scored(NamedTuple):
+    """One replicate. Arrays are [estimator, domain, category], and NaN where nothing is judged."""
+
+    error: np.ndarray
+    measures: np.ndarray  # with a first axis of the MEASURES
+    stored: Stored
+
+
+def scored(stored: Stored, truth: np.ndarray, chosen: np.ndarray, level: float) -> Scored:
+    """Only domains with a sample are judged, so that all estimators face the same ones."""
+    estimate, lower, upper = np.stack([one.figures[:, chosen] for one in stored.outcomes], axis=1)
+    # Rounded as the figures were, so that an interval which ends on the truth covers it.
+    truth = np.where(stored.sample_sizes[chosen, None] > 0, truth[chosen], np.nan).astype(
+        np.float32
+    )
+    error = (estimate - truth).astype(float)
+    miss = np.maximum(np.maximum(lower - truth, truth - upper), 0)
+    covered = np.where(np.isnan(miss), np.nan, miss == 0)
+    score = upper - lower + 2 / (1 - level) * miss
+    return Scored(error, np.stack([error**2, covered, score]), stored)
+
+
+def mean(values: np.ndarray, axis: int | tuple[int, ...]) -> np.ndarray:
+    """Of what is not NaN; NaN, without a warning, if nothing is."""
+    return _divide(np.nansum(values, axis), np.isfinite(values).sum(axis))
+
+
+def _divide(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return np.where(bottom > 0, top / bottom, np.nan)
+
+
+def _standard_error(values: np.ndarray) -> np.ndarray:
+    """Of the mean over the first axis."""
+    count = np.isfinite(values).sum(axis=0)
+    return np.sqrt(_divide(mean((values - mean(values, 0)) ** 2, 0), count - 1))
+
+
+class Totals(NamedTuple):
+    """Sums over replicates of the error and then the MEASURES, and how many there were."""
+
+    sums: np.ndarray
+    counts: np.ndarray
+
+    @classmethod
+    def of(cls, replicates: Iterable[Scored]) -> "Totals":
+        sums, counts = np.zeros(()), np.zeros((), int)
+        for one in replicates:
+            values = np.concatenate([one.error[None], one.measures])
+            sums, counts = sums + np.nan_to_num(values), counts + np.isfinite(values)
+        return cls(sums, counts)
+
+    @property
+    def means(self) -> np.ndarray:
+        return _divide(self.sums, self.counts)
+
+
+def summarised(replicates: Callable[[], Iterator[Scored]], names: list[str]) -> pd.DataFrame:
+    """A row for each estimator; the first is the direct one. It reads the replicates twice."""
+    totals, by_replicate, failures = Totals.of(replicates()), [], np.zeros(len(names), int)
+    for one in replicates():
+        failed = np.array([bool(outcome.error) for outcome in one.stored.outcomes])
+        others = _divide(
+            totals.sums[0] - np.nan_to_num(one.error), totals.counts[0] - np.isfinite(one.error)
+        )
+        seconds = [outcome.seconds for outcome in one.stored.outcomes]
+        figures = np.array([*mean(one.measures, (2, 3)), seconds, mean(np.abs(others), (1, 2))])
+        by_replicate.append(np.where(failed, np.nan, figures))
+        failures += failed
+    *measures, seconds, left_out = np.stack(by_replicate, axis=1)
+    means = dict(zip(MEASURES, measures, strict=True)) | {"seconds": seconds}
+    table = {name: (mean(values, 0), _standard_error(values)) for name, values in means.items()}
+
+    mse = means["mse"]
+    direct = np.where(np.isnan(mse), np.nan, mse[:, :1])
+    ratio = _divide(mean(mse, 0), mean(direct, 0))
+    table["mse_ratio"] = ratio, _divide(_standard_error(mse - ratio * direct), mean(direct, 0))
+    jackknife = _standard_error(left_out) * (np.isfinite(left_out).sum(axis=0) - 1)
+    table["abs_bias"] = mean(np.abs(totals.means[0]), (1, 2)), jackknife
+    columns = {name: table[name][0] for name in METRICS}
+    columns |= {f"{name}_mcse": table[name][1] for name in METRICS} | {"failures": failures}
+    return pd.DataFrame(columns, index=pd.Index(names, name="estimator"))

@@ -1,0 +1,150 @@
+"""A model as an estimator: the fits of many samples, padded to one shape and run side by side."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+import jax
+import numpy as np
+from jaxtyping import Array, PyTree
+
+from jaxrr.kernels.model import Cells, Model, Position
+from jaxrr.models.encoding import Located
+from jaxrr.models.posterior import Posterior, adjusted, choose_engine, thinned
+from jaxrr.models.prediction import Shares, central_interval, lay_out, predict, with_own_noise
+from jaxrr.models.records import previous_answers, previous_records, roomy
+from jaxrr.models.settings import Options
+from jaxrr.models.structure import Capacity, Collapsed, as_floats, build_structure, padded_cells
+from jaxrr.models.survey import Survey
+from jaxrr.runner.batches import cores, in_threads, run_batch, workers
+from jaxrr.runner.chains import chain_bytes, check_fits
+from jaxrr.runner.engines import Engine, typed
+from jaxrr.study.outcomes import Outcome, Replicate
+from jaxrr.study.population import Population, sampled
+from jaxrr.survey.sampling import Sample
+
+PUBLISHED_DRAWS, DEFAULT_DRAWS = 1500, 512
+PREDICTED_DRAWS = 512
+SPARE_SDS = 5  # of padding, above the mean size of a sample
+
+
+def _fit(job: tuple[Array, Cells], model: Model, engine: Engine) -> PyTree:
+    start_key, key = jax.random.split(typed(job[0]))
+    model = replace(model, cells=job[1])
+    draws = engine.advance(key, model, engine.start(start_key, model), 1)[1]
+    return jax.tree.map(lambda leaf: leaf.astype(np.float32), draws)
+
+
+class Modelled:
+    def __init__(
+        self,
+        population: Population,
+        survey: Survey,
+        options: Options,
+        ignored: set[str],
+        pilots: Sequence[Sample],
+        level: float,
+    ) -> None:
+        """`ignored` names what it is not told of the design: weights, strata or cluster."""
+        self.population, self.survey, self.options = population, survey, options
+        self.ignored, self.level = ignored, level
+        self.structure = build_structure(survey, options)
+        trials = [self._collapse(sample) for sample in pilots]
+        sizes = np.array([one.size for one in trials])
+        spread = np.maximum(sizes.std(axis=0, ddof=1), np.sqrt(sizes.mean(axis=0)))
+        self.capacity = Capacity(
+            *(-(-(sizes.mean(axis=0) + SPARE_SDS * spread) // 64) * 64).astype(int).tolist()
+        )
+        self.double = self.structure.needs_double(trials[0].cells)
+        self.model = as_floats(self.structure.with_values(survey.values), self._dtype)
+        draws = options.draws or (PUBLISHED_DRAWS if options.published else DEFAULT_DRAWS)
+        self.engine = choose_engine(options, self.structure, trials[0], draws)
+        example = self._padded(trials[0], self.capacity)
+        check_fits(example, options.chains * draws)
+        self.job_bytes = options.chains * chain_bytes(example, draws)
+        records = survey.records
+        cells = Located(records.index, survey.values, survey.encoding.times)
+        self.parts = list(
+            lay_out(self.structure, cells, records.trials, population.finest, PREDICTED_DRAWS)
+        )
+
+    @property
+    def description(self) -> str:
+        options, terms = self.options, ", ".join(term.name for term in self.model.terms)
+        return (
+            f"{self.engine.name}, {options.chains} × {self.engine.block:,} draws after "
+            f"{self.engine.warmup:,}; weights scaled to the {options.weight_scaling} size"
+            f"{', draws calibrated to the design' * options.calibrated}; terms: {terms}"
+        )
+
+    @property
+    def fingerprint(self) -> str:
+        formula, edges = self.survey.encoding.covariates.formula.text, self.survey.encoding.edges
+        said = formula, self.description, self.model.family, self.model.terms, sorted(self.ignored)
+        return repr((*said, self.structure.order, None if edges is None else edges.tolist()))
+
+    @property
+    def _dtype(self) -> type:
+        return np.float64 if self.double else np.float32
+
+    def _collapse(self, sample: Sample) -> Collapsed:
+        unsaid = {"weights": np.ones(len(sample.rows)), "strata": None, "cluster": None}
+        hidden = {name.replace("cluster", "clusters"): unsaid[name] for name in self.ignored}
+        records = sampled(self.survey.records, sample._replace(**hidden))
+        if self.structure.has_previous and records.units is not None:
+            # A design may take only some of a unit's answers, and then the others are unknown.
+            before = previous_records(records.units, records.index["wave"])
+            records.index["previous"] = previous_answers(records.answers, before)
+        return self.structure.collapse(records, self.options.weight_scaling)
+
+    def _padded(self, data: Collapsed, capacity: Capacity) -> Model:
+        model = replace(
+            self.model, cells=padded_cells(data.cells, capacity.cells), rows=capacity.rows
+        )
+        return as_floats(model, self._dtype)
+
+    def __call__(self, replicates: Sequence[Replicate], width: int) -> list[Outcome]:
+        threads, chains = cores() // workers(), self.options.chains
+        data = list(in_threads(lambda one: self._collapse(one.sample), replicates, threads))
+        capacity, largest = self.capacity, np.max([one.size for one in data], axis=0)
+        if (largest > capacity).any():  # a freak sample costs a compilation, and loses no row
+            capacity = Capacity(*(roomy(int(size)) for size in np.maximum(largest, capacity)))
+        models = [self._padded(one, capacity) for one in data]
+        jobs = [
+            (replicate.key + np.uint32(chain), model.cells)
+            for replicate, model in zip(replicates, models, strict=True)
+            for chain in range(chains)
+        ]
+        jobs = [jobs[at % len(jobs)] for at in range(width * chains)]
+        batch = jax.tree.map(lambda *leaves: np.stack(leaves), *jobs)
+        with jax.enable_x64(self.double):
+            shared = replace(self.model, rows=capacity.rows)
+            draws, seconds = run_batch(_fit, batch, shared, self.engine)
+
+            def finish(at: int) -> Outcome:
+                own = jax.tree.map(lambda leaf: leaf[at * chains : (at + 1) * chains], draws)
+                return self._outcome(replicates[at], models[at], data[at], own, seconds / width)
+
+            return list(in_threads(finish, range(len(replicates)), threads))
+
+    def _outcome(
+        self, replicate: Replicate, model: Model, data: Collapsed, draws: Position, seconds: float
+    ) -> Outcome:
+        start = time.perf_counter()
+        if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(draws)):
+            return Outcome.failed(self.population, seconds, "the sampler failed numerically")
+        kept = jax.tree.map(lambda leaf: leaf[None], thinned(draws, PREDICTED_DRAWS))
+        effects = {
+            k: one[0] for k, one in adjusted(kept, model, data, self.options).effects.items()
+        }
+        parts = [predict(part, effects) for part in self.parts]
+        shares = Shares(*map(np.concatenate, zip(*parts, strict=True)))
+        drawn = with_own_noise(shares, np.random.default_rng(replicate.key))
+        average = self.population.average
+        drawn = (average.astype(np.float32) @ drawn.reshape(len(drawn), -1)).reshape(
+            -1, *drawn.shape[1:]
+        )
+        estimate = average @ shares.expected.mean(axis=2, dtype=float)
+        figures = np.stack([estimate, *central_interval(drawn, self.level)])
+        seconds += time.perf_counter() - start
+        return Outcome(figures, seconds, *Posterior(self.structure, draws, {}, "", 0, 0).mixing)

@@ -1,0 +1,135 @@
+"""What one estimator made of one sample, and the estimators that need no sampler."""
+
+import inspect
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import pandas as pd
+
+from jaxrr.errors import InputError
+from jaxrr.models.groups import Grouping
+from jaxrr.study.population import MAIN, Population, positions, sampled
+from jaxrr.survey.direct import hajek, wald_interval
+from jaxrr.survey.sampling import Sample
+from jaxrr.tables import as_frame, require_columns
+
+
+class Replicate(NamedTuple):
+    number: int
+    sample: Sample
+    key: np.ndarray  # words that depend only on the seed and the number
+
+
+class Outcome(NamedTuple):
+    figures: np.ndarray  # [estimate, lower, upper; domain; category]
+    seconds: float
+    ess: float = np.nan  # the least over the parameters
+    r_hat: float = np.nan  # the greatest
+    error: str = ""
+
+    @classmethod
+    def failed(cls, population: Population, seconds: float, error: str) -> "Outcome":
+        return cls(np.full((3, *population.truth.shape), np.nan), seconds, error=error)
+
+
+class Estimator(Protocol):
+    description: str
+    job_bytes: float  # of a device's memory, for one replicate
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes whenever its results would."""
+
+    def __call__(self, replicates: Sequence[Replicate], width: int) -> list[Outcome]: ...
+
+
+class Direct:
+    description = "Hájek shares, with Wald intervals"
+    fingerprint = description
+    job_bytes = 1.0
+
+    def __init__(self, population: Population, level: float) -> None:
+        self.population, self.level = population, level
+
+    def __call__(self, replicates: Sequence[Replicate], width: int) -> list[Outcome]:
+        return [self._estimate(replicate.sample) for replicate in replicates]
+
+    def _estimate(self, sample: Sample) -> Outcome:
+        start, population = time.perf_counter(), self.population
+        records = sampled(population.survey.records, sample)
+        finest = population.finest[positions(population.survey.records, sample)[0]]
+        each = np.repeat(np.arange(len(records)), records.trials.astype(int))
+        records, figures = records.take(each), []
+        clusters = records.units if records.clusters is None else records.clusters
+        for level in population.levels.values():
+            domains, sizes = (
+                level.of_finest[finest[each]],
+                (len(level.keys), population.truth.shape[1]),
+            )
+            estimate, sd, _ = hajek(
+                records.answers, records.weights, domains, *sizes, records.strata, clusters
+            )
+            figures.append([estimate, *wald_interval(estimate, sd, self.level)])
+        return Outcome(np.concatenate(figures, axis=1), time.perf_counter() - start)
+
+
+class Plain:
+    """A user's `function(sample, cells)`, which returns a table like that of `jaxrr.direct`."""
+
+    job_bytes = 1.0
+    _one_at_a_time = threading.Lock()  # users' code need not be thread safe
+
+    def __init__(self, function: Callable, population: Population, level: float) -> None:
+        self.function, self.population, self.level = function, population, level
+        self.description = f"the function {getattr(function, '__name__', type(function).__name__)}"
+        self.cells = population.cells()
+        keys = population.levels[MAIN].keys
+        self.domains = Grouping.learn(keys, list(keys)) if len(keys.columns) else None
+
+    @property
+    def fingerprint(self) -> str:
+        try:
+            return inspect.getsource(self.function)
+        except (OSError, TypeError):
+            return self.description
+
+    def __call__(self, replicates: Sequence[Replicate], width: int) -> list[Outcome]:
+        return [self._estimate(replicate.sample) for replicate in replicates]
+
+    def _estimate(self, sample: Sample) -> Outcome:
+        design = {"weight": sample.weights, "strata": sample.strata, "cluster": sample.clusters}
+        columns = {name: values for name, values in design.items() if values is not None}
+        rows = self.population.table.take(sample.rows).assign(**columns)
+        with self._one_at_a_time:
+            start = time.perf_counter()
+            try:
+                table = self.function(rows, self.cells.copy(deep=False))
+            except Exception as error:
+                cause = f"{type(error).__name__}: {error}"
+                return Outcome.failed(self.population, time.perf_counter() - start, cause)
+            seconds = time.perf_counter() - start
+        return Outcome(self._figures(table), seconds)
+
+    def _figures(self, table: object) -> np.ndarray:
+        """Domains of the other levels are left without an estimate."""
+        main, what = self.population.levels[MAIN], f"the table from {self.description}"
+        table = require_columns(
+            as_frame(table, what=what), [*main.keys, "category", "estimate"], what
+        )
+        table = table.dropna(subset=[*main.keys, "category"])
+        domain = np.zeros(len(table), int) if self.domains is None else self.domains.codes(table)
+        category = self.population.survey.encoding.categories.codes(table["category"])
+        if (domain >= len(main.keys)).any():
+            raise InputError(f"{what.capitalize()} has domains that the population has not.")
+        if pd.MultiIndex.from_arrays([domain, category]).has_duplicates:
+            raise InputError(f"{what.capitalize()} must have one row for each domain and category.")
+        wanted = table.reindex(columns=["estimate", "lower", "upper", "sd"])
+        estimate, lower, upper, sd = wanted.to_numpy(float, na_value=np.nan).T
+        if "lower" not in table:
+            lower, upper = wald_interval(estimate, sd, self.level)
+        figures = np.full((3, *self.population.truth.shape), np.nan)
+        figures[:, main.place.start + domain, category] = estimate, lower, upper
+        return figures

@@ -1,0 +1,139 @@
+"""A finished study."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxrr.errors import InputError
+from jaxrr.models.settings import check_choice
+from jaxrr.study.metrics import MEASURES, Scored, Totals, mean, scored, summarised
+from jaxrr.study.population import MAIN, Level
+from jaxrr.study.store import Store
+from jaxrr.tables import write_table
+
+FILES = ("metrics.csv", "domains.csv", "replicates.csv", "report.html")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Study:
+    """What `jaxrr.simulate` returns. Replicates are read from its folder as they are needed."""
+
+    settings: dict[str, Any]  # text and numbers, for a report
+    estimators: dict[str, str]  # a description of each
+    given_previous: tuple[str, ...]  # those that are told the population's previous answers
+    categories: list[Any]
+    levels: dict[str, Level]
+    counts: np.ndarray  # [domain]
+    truth: np.ndarray  # [domain, category]
+    store: Store
+
+    def __repr__(self) -> str:
+        from jaxrr.study.display import as_text
+
+        return as_text(self)
+
+    @cached_property
+    def metrics(self) -> pd.DataFrame:
+        """A row for each estimator: the metrics, their Monte Carlo errors, and its failures."""
+        return self.metrics_for()
+
+    def metrics_for(
+        self, by: str = MAIN, where: Callable[[pd.DataFrame], Any] | None = None
+    ) -> pd.DataFrame:
+        """The metrics over one of `also_by`'s sets of domains, or over those that `where` picks.
+
+        `where` gets the domains' labels and their `population`, and returns True or False for each.
+        """
+        keys, chosen = self._domains(by)
+        if where is not None:
+            chosen = chosen[np.asarray(where(keys), bool)]
+        return summarised(lambda: self._scored(chosen), list(self.estimators))
+
+    @cached_property
+    def domains(self) -> pd.DataFrame:
+        """A row for each estimator, domain and category, with its figures over the replicates."""
+        keys, chosen = self._domains(MAIN)
+        totals = Totals.of(self._scored(chosen))
+        sizes = sum(self.store.read(at).sample_sizes[chosen] for at in self._numbers)
+        table = self._rows(keys.assign(sample_size=sizes / len(self._numbers)), chosen)
+        for name, values in zip(("bias", *MEASURES), totals.means, strict=True):
+            table[name] = values.ravel()
+        table.insert(table.columns.get_loc("bias"), "estimate", table["truth"] + table["bias"])
+        return table.assign(replicates=totals.counts[0].ravel())
+
+    @cached_property
+    def replicates(self) -> pd.DataFrame:
+        """A row for each replicate and estimator: its measures, its mixing, and any error."""
+        rows = []
+        for number, one in enumerate(self._scored(self._domains(MAIN)[1])):
+            named = zip(
+                self.estimators, one.stored.outcomes, mean(one.measures, (2, 3)).T, strict=True
+            )
+            for name, outcome, measures in named:
+                rows.append([number, name, *measures, *outcome[1:-1], str(outcome.error)])
+        columns = ["replicate", "estimator", *MEASURES, "seconds", "ess", "r_hat", "error"]
+        return pd.DataFrame(rows, columns=columns)
+
+    def estimates(self, replicate: int, by: str = MAIN) -> pd.DataFrame:
+        """One replicate's estimates and intervals, beside the truth."""
+        if replicate not in self._numbers:
+            raise InputError(f"The replicates are 0 to {self._numbers[-1]}, not {replicate!r}.")
+        (keys, chosen), stored = self._domains(by), self.store.read(replicate)
+        table = self._rows(keys.assign(sample_size=stored.sample_sizes[chosen]), chosen)
+        figures = np.stack([one.figures[:, chosen] for one in stored.outcomes], axis=1)
+        table[["estimate", "lower", "upper"]] = figures.reshape(3, -1).T.astype(float)
+        return table
+
+    def write(self, folder: str | Path) -> None:
+        """Write metrics.csv, domains.csv, replicates.csv and report.html."""
+        from jaxrr.report import write_report
+
+        paths = [Path(folder) / name for name in FILES]
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        for table, path in zip((self.metrics, self.domains, self.replicates), paths, strict=False):
+            write_table(table, path)
+        write_report(self, paths[-1])
+
+    @property
+    def _numbers(self) -> range:
+        return range(self.settings["replicates"])
+
+    def _domains(self, by: str) -> tuple[pd.DataFrame, np.ndarray]:
+        check_choice("by", by, self.levels)
+        keys, _, place = self.levels[by]
+        return keys.assign(population=self.counts[place]), np.arange(place.start, place.stop)
+
+    def _scored(self, chosen: np.ndarray) -> Iterator[Scored]:
+        for number in self._numbers:
+            yield scored(self.store.read(number), self.truth, chosen, self.settings["level"])
+
+    def _rows(self, keys: pd.DataFrame, chosen: np.ndarray) -> pd.DataFrame:
+        shape = len(self.estimators), len(keys), len(self.categories)
+        estimator, domain, category = np.indices(shape).reshape(3, -1)
+        table = keys.take(domain).reset_index(drop=True)
+        table.insert(0, "estimator", pd.Categorical.from_codes(estimator, list(self.estimators)))
+        labels = pd.Categorical.from_codes(category, self.categories)
+        table.insert(table.columns.get_loc("population"), "category", labels)
+        return table.assign(truth=self.truth[chosen][domain, category])
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """The studies of several scenarios."""
+
+    factors: tuple[str, ...]
+    studies: dict[tuple[Any, ...], Study]  # by the label of each factor
+
+    def __repr__(self) -> str:
+        return repr(self.metrics)
+
+    @property
+    def metrics(self) -> pd.DataFrame:
+        """A row for each scenario and estimator."""
+        tables = {labels: study.metrics for labels, study in self.studies.items()}
+        return pd.concat(tables, names=list(self.factors))

@@ -1,0 +1,94 @@
+"""Running a study's replicates: batches on every core or device, and shares of them on each host."""
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxrr.errors import InputError
+from jaxrr.runner.batches import (
+    batch_width,
+    in_batches,
+    in_threads,
+    single_threaded_algebra,
+    workers,
+)
+from jaxrr.runner.engines import keys_from
+from jaxrr.runner.progress import progress_bar
+from jaxrr.study.outcomes import Estimator, Outcome, Replicate
+from jaxrr.study.population import MAIN, Population, positions
+from jaxrr.study.store import MANIFEST, Store, Stored
+from jaxrr.survey.sampling import Plan
+
+
+def replicate(plan: Plan, seed: int, number: int) -> Replicate:
+    sample_key, fit_key = keys_from(seed, number, count=2)
+    return Replicate(number, plan.draw(np.random.default_rng(sample_key)), fit_key)
+
+
+def claim(store: Store, identity: Mapping[str, Any]) -> None:
+    """With several hosts, the first starts the folder, and all must see it."""
+    if jax.process_count() > 1:
+        from jax.experimental.multihost_utils import sync_global_devices
+
+        if jax.process_index() == 0:
+            store.claim(identity)
+        sync_global_devices("the study's folder exists")
+        if not (store.folder / MANIFEST).exists():
+            raise InputError("A study on several hosts needs a folder that all of them share.")
+    store.claim(identity)
+
+
+def run_replicates(
+    population: Population,
+    plan: Plan,
+    estimators: Mapping[str, Estimator],
+    store: Store,
+    replicates: int,
+    seed: int,
+    progress: bool | None,
+) -> None:
+    own = range(jax.process_index(), replicates, jax.process_count())
+    pending, names = [number for number in own if not store.has(number)], list(estimators)
+    width = batch_width(len(own) or 1, max(one.job_bytes for one in estimators.values()))
+
+    def run(batch: tuple[int, np.ndarray]) -> int:
+        drawn = [replicate(plan, seed, int(number)) for number in batch[1]]
+        # Batches start at different estimators, so that the first ones compile different programs.
+        shift = batch[0] % workers() * len(names) // workers()
+        outcomes = {name: estimators[name](drawn, width) for name in names[shift:] + names[:shift]}
+        for at, one in enumerate(drawn):
+            sizes = _sample_sizes(population, one)
+            checked = [_checked(population, outcomes[name][at], sizes) for name in names]
+            store.write(one.number, Stored(sizes, checked))
+        return len(drawn)
+
+    with single_threaded_algebra(), progress_bar("Replicates", progress) as report:
+        report(done := len(own) - len(pending), len(own))
+        for count in in_threads(run, enumerate(in_batches(pending, width)), workers()):
+            report(done := done + count, len(own))
+    for number in range(replicates):
+        # If another host dies, `jax.distributed` ends this one too.
+        while jax.process_count() > 1 and not store.has(number):
+            time.sleep(0.5)
+
+
+def _sample_sizes(population: Population, one: Replicate) -> np.ndarray:
+    records = population.survey.records
+    which = positions(records, one.sample)[0]
+    finest = np.bincount(
+        population.finest[which], records.trials[which], population.average.shape[1]
+    )
+    return ((population.average > 0) @ finest).astype(np.int64)
+
+
+def _checked(population: Population, outcome: Outcome, sizes: np.ndarray) -> Outcome:
+    """An estimator may not improve its score by passing over a domain."""
+    main = population.levels[MAIN].place
+    lacking = ~np.isfinite(outcome.figures[0, main]).all(axis=1) & (sizes[main] > 0)
+    if outcome.error or not lacking.any():
+        return outcome
+    error = f"no estimate for {lacking.sum():,} of the domains that have a sample"
+    return Outcome.failed(population, outcome.seconds, error)

@@ -1,0 +1,173 @@
+"""`jaxrr.simulate`."""
+
+import hashlib
+import itertools
+import time
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxrr import __version__
+from jaxrr.errors import DataWarning, InputError, check_level
+from jaxrr.models.settings import check_count, split_settings
+from jaxrr.runner.batches import cores
+from jaxrr.study.estimators import build_estimators, check_design_is_unsaid
+from jaxrr.study.modelled import Modelled
+from jaxrr.study.population import MAIN, Population
+from jaxrr.study.results import Grid, Study
+from jaxrr.study.running import claim, run_replicates
+from jaxrr.study.store import Store
+from jaxrr.survey.sampling import PPS, Custom, Design
+
+PILOTS = 6  # samples that size the padding; their seeds are fixed, so only the design decides it
+
+
+def simulate(
+    formula: str,
+    population: Any,
+    family: str = "binary",
+    *,
+    size: str | None = None,
+    fraction: float | None = None,
+    sampling: Any = None,
+    estimators: Any = None,
+    by: str | Sequence[str] | None = None,
+    also_by: Mapping[str, Sequence[str]] | None = None,
+    replicates: int = 100,
+    seed: int = 0,
+    level: float = 0.95,
+    scenarios: Mapping[str, Any] | None = None,
+    folder: str | Path | None = None,
+    title: str = "Empirical simulation",
+    progress: bool | None = None,
+    **settings: Any,
+) -> Study | Grid:
+    """Draw samples from a population, estimate its domains' shares from each, and score them.
+
+    Args:
+        formula, family, settings: as for `jaxrr.fit`, for every model in the study.
+        size, fraction: Poisson sampling of this share of the units (2% by default), with
+            probability proportional to the column `size`.
+        sampling: in their place, a design from `jaxrr.sampling`, or a `function(population, rng)`.
+        estimators: a list of names, or a mapping from a name to settings of `jaxrr.fit` or to a
+            `function(sample, cells)`. The direct estimator is always there.
+        by: the columns that make the domains; the area and the time by default.
+        also_by: further sets of domains by name, such as {"nation": ["week"]}.
+        scenarios: lists, or mappings from labels, of values for any other arguments. Every
+            combination is run, and the result is a `Grid`.
+        folder: where replicates are kept as they finish. A study resumes from it.
+        title: of the report.
+    """
+    arguments = dict(locals())
+    if scenarios:
+        return _grid(arguments.pop("settings") | arguments)
+    start = time.perf_counter()
+    check_count("replicates", replicates, 1)
+    check_count("seed", seed, 0)
+    check_level(level)
+    check_design_is_unsaid(settings, allow_none=False)
+    settings |= {"formula": formula, "family": family}
+    roles, design = split_settings(settings)[0], _design(sampling, size, fraction)
+    by = [name for name in (roles.area, roles.time) if name] if by is None else by
+    cuts = {name: [c] if isinstance(c, str) else list(c) for name, c in (also_by or {}).items()}
+    cuts = {MAIN: []} | cuts | {MAIN: [by] if isinstance(by, str) else list(by)}
+    people = Population.of(population, roles, cuts)
+    plan = design.prepare(people.table, people.unit_codes)
+    pilots = [plan.draw(np.random.default_rng(number)) for number in range(PILOTS)]
+    if not all(len(pilot.rows) for pilot in pilots):
+        raise InputError("The design draws samples with no rows. Raise the fraction.")
+    chosen = build_estimators(estimators, people, settings, pilots, level)
+
+    records, store = people.survey.records, Store(folder)
+    data = records.answers, records.trials, people.survey.values, *records.index.values()
+    identity = {
+        "seed": int(seed),
+        "level": level,
+        "data": _digest(*data),
+        "domains": _digest(people.finest, people.counts, repr(cuts)),
+        "sampling": _digest(*(part for pilot in pilots for part in pilot)),
+        "estimators": [[name, _digest(one.fingerprint)] for name, one in chosen.items()],
+    }
+    claim(store, identity)
+    run_replicates(people, plan, chosen, store, replicates, seed, progress)
+
+    device = jax.local_devices()[0]
+    described = {
+        "title": title,
+        **{name: getattr(roles, name) for name in ("formula", "family", "area", "time", "unit")},
+        "by": cuts[MAIN],
+        "population_rows": len(people.table),
+        "dropped_rows": sum(people.survey.dropped.values()),
+        "sampling": design.describe(),
+        "sample_rows": round(np.mean([len(pilot.rows) for pilot in pilots])),
+        "replicates": int(replicates),
+        "seed": int(seed),
+        "level": level,
+        "device": f"{jax.device_count()} × {device.device_kind}, {cores()} CPU cores a host",
+        "versions": f"jaxrr {__version__}, jax {jax.__version__}",
+        "wall_seconds": time.perf_counter() - start,
+    }
+    told = [
+        n for n, one in chosen.items() if isinstance(one, Modelled) and one.structure.has_previous
+    ]
+    study = Study(
+        described,
+        {name: one.description for name, one in chosen.items()},
+        tuple(told),
+        list(people.survey.encoding.categories.values),
+        people.levels,
+        people.counts,
+        people.truth,
+        store,
+    )
+    for name, failed in study.replicates.query("error != ''").groupby("estimator"):
+        first = failed.iloc[0]
+        message = f"{name} failed in {len(failed)} of {replicates} replicates, which its metrics"
+        cause = f"leave out. In replicate {first['replicate']}: {first['error']}"
+        warnings.warn(f"{message} {cause}", DataWarning, stacklevel=2)
+    return study
+
+
+def _design(sampling: Any, size: str | None, fraction: float | None) -> Design:
+    if sampling is None:
+        return PPS(size, 0.02 if fraction is None else fraction)
+    if size is not None or fraction is not None:
+        raise InputError("Give `size` and `fraction` inside `sampling`, or without it.")
+    return sampling if hasattr(sampling, "prepare") else Custom(sampling)
+
+
+def _digest(*parts: object) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        # Floats are rounded, so that another machine's last bits do not make another study.
+        if isinstance(part, np.ndarray) and part.dtype.kind == "f":
+            part = part.astype(np.float32)
+        digest.update(part.tobytes() if isinstance(part, np.ndarray) else repr(part).encode())
+    return digest.hexdigest()[:16]
+
+
+def _grid(arguments: dict[str, Any]) -> Grid:
+    scenarios, folder = arguments.pop("scenarios"), arguments.pop("folder")
+    factors = {name: _labelled(name, values) for name, values in scenarios.items()}
+    studies = {}
+    for labels in itertools.product(*factors.values()):
+        chosen = {name: factors[name][label] for name, label in zip(factors, labels, strict=True)}
+        own = None if folder is None else Path(folder) / f"scenario-{_digest(*factors, *labels)}"
+        studies[labels] = simulate(**arguments | chosen, folder=own)
+    return Grid(tuple(factors), studies)  # type: ignore[arg-type]
+
+
+def _labelled(name: str, values: Any) -> dict[Any, Any]:
+    if isinstance(values, Mapping) and values:
+        return dict(values)
+    simple = str | int | float | np.number | None
+    if isinstance(values, list | tuple | range | np.ndarray) and len(values):
+        if all(isinstance(value, simple) for value in values):
+            return {value: value for value in values}
+    raise InputError(
+        f"Give the scenarios of {name!r} as a list of numbers or text, or {{label: value}}."
+    )
