@@ -1,6 +1,6 @@
 """The levels of an area column or of a `(1 | group)` term."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -52,12 +52,3 @@ class Grouping:
                 codes[new] = len(levels) + Levels.of(frame[name][new]).codes(frame[name][new])
             columns.append(np.concatenate([known, codes]))
         return pd.factorize(combinations(columns)[0])[0][len(self) :].astype(np.int32)
-
-    def to_json(self) -> dict[str, Any]:
-        levels = {name: one.to_json() for name, one in self.levels.items()}
-        return {"levels": levels, "keys": self.keys.tolist()}
-
-    @classmethod
-    def from_json(cls, saved: Mapping[str, Any]) -> Self:
-        levels = {name: Levels.from_json(one) for name, one in saved["levels"].items()}
-        return cls(levels, np.array(saved["keys"]))
