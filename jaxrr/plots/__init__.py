@@ -3,7 +3,9 @@
 from jaxrr._lazy import lazy_names
 
 _HOMES = {
+    "plot_mixing": "study",
     "plot_prevalence": "prevalence",
+    "plot_study": "study",
     "save_figure": "style",
 }
 __all__ = list(_HOMES)
