@@ -1,7 +1,7 @@
 """Posterior draws of the shares of domains, and what is made of them."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -123,6 +123,14 @@ class Domains:
             counts=self.counts[kept],
             sample_sizes=self.sample_sizes.take(kept).reset_index(drop=True),
         )
+
+
+def summary_of(parts: Iterable[Domains], level: float, cv: bool) -> pd.DataFrame:
+    tables, warning = [], None
+    for part in parts:
+        tables.append(replace(part, warning=None).summary(level, cv))
+        warning = part.warning
+    return with_warning(pd.concat(tables, ignore_index=True), warning)
 
 
 def with_warning(table: pd.DataFrame, warning: str | None) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from jaxrr.models.result import Fit
 from jaxrr.models.sample_sizes import SampleSizes
 from jaxrr.models.settings import check_count, split_settings
 from jaxrr.models.survey import read_survey
-from jaxrr.tables import Missing
+from jaxrr.tables.missing import Missing, plain_codes
 
 
 def fit(
@@ -80,6 +80,7 @@ def fit(
         k: v for k, v in settings.items() if isinstance(v, str | int | None) and k != "adjacency"
     }
     plain |= {"seed": int(seed), "priors": {k: str(v) for k, v in (options.priors or {}).items()}}
+    plain |= {"missing": plain_codes(missing), "scaling": options.weight_scaling}
     sizes = SampleSizes.of(survey)
     result = Fit(posterior, without, sizes, plain, len(survey.frame), survey.dropped, survey)
     for note in result.notes:

@@ -1,10 +1,13 @@
 """Draws under the names, labels and scales that a user knows."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from jaxrr.kernels.model import Position, Term
+from jaxrr.models.encoding import Encoding
 from jaxrr.models.structure import Structure
 
 NO_PREVIOUS = "none"
@@ -27,14 +30,23 @@ def labelled(structure: Structure, draws: Position) -> dict[str, Variable]:
 
 def row_names(name: str, variable: Variable) -> list[str]:
     """A name for each element, as in a summary. A coefficient goes by its column's name alone."""
-    names = []
+    names, texts = [], list(map(label_texts, variable.labels.values()))
     for place in np.ndindex(variable.draws.shape[2:]):
-        parts = [
-            str(labels[at]) for labels, at in zip(variable.labels.values(), place, strict=True)
-        ]
+        parts = [labels[at] for labels, at in zip(texts, place, strict=True)]
         stem = parts.pop() if name == "coefficients" else name
         names.append(f"{stem}[{', '.join(parts)}]" if parts else stem)
     return names
+
+
+def label_texts(labels: Iterable[Any]) -> list[str]:
+    """Labels as text, and dates without a time if none has one."""
+    return list(pd.Index(list(labels), tupleize_cols=False).astype(str))
+
+
+def previous_labels(encoding: Encoding) -> list[str]:
+    """The label for no previous answer, and then the answers."""
+    answers = list(map(str, encoding.categories.values))
+    return [f"({NO_PREVIOUS})" if NO_PREVIOUS in answers else NO_PREVIOUS, *answers]
 
 
 def _on_users_scale(structure: Structure, effects: dict) -> list[tuple[Term, np.ndarray]]:
@@ -78,9 +90,7 @@ def _columns(structure: Structure, term: Term) -> dict[str, list[Any]]:
     if term.factor == "constant":
         return {}
     if term.factor == "previous":
-        answers = list(map(str, encoding.categories.values))
-        none = f"({NO_PREVIOUS})" if NO_PREVIOUS in answers else NO_PREVIOUS
-        return {"previous_answer": answers if term.columns else [none, *answers]}
+        return {"previous_answer": previous_labels(encoding)[bool(term.columns) :]}
     if term.factor == "covariates":
         if (label := term.name.removesuffix("_effects")) in structure.baselines:
             return {f"{label}_level": list(covariates.factors[label].values)}

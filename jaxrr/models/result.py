@@ -1,7 +1,7 @@
 """A fitted model."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from jaxrr.models.domains import Domains, with_warning
+from jaxrr.models import checking, display
+from jaxrr.models.domains import Domains, summary_of, with_warning
 from jaxrr.models.encoding import Encoding
 from jaxrr.models.posterior import Posterior
 from jaxrr.models.poststratification import Request, domain_parts, joined, read_cells
@@ -34,6 +35,12 @@ class Fit:
     rows: int  # that were used
     dropped: dict[str, int]  # rows left out, by the first column that they lack
     survey: Survey | None = None  # the respondents' rows, which are never saved
+
+    def __repr__(self) -> str:
+        return display.as_text(self)
+
+    def _repr_html_(self) -> str:
+        return display.as_html(self)
 
     @property
     def encoding(self) -> Encoding:
@@ -63,6 +70,35 @@ class Fit:
         from jaxrr.models.trees import posterior_tree
 
         return posterior_tree(self)
+
+    def predictive(
+        self, data: Any = None, *, draws: int = 1000, seed: int = 0
+    ) -> "xarray.DataTree":
+        """`draws` of the posterior, with each row's replicated answer and log likelihood.
+
+        This is what ArviZ's `plot_ppc` and `loo` need. An answer is its category's place, from 0,
+        and a log likelihood is multiplied by the row's scaled weight, as it was in the fit. A
+        loaded fit needs the survey again, as `data`.
+        """
+        from jaxrr.models.trees import predictive_tree
+
+        return predictive_tree(self, data, draws, seed)
+
+    def check(
+        self,
+        by: str | Sequence[str] | None = None,
+        data: Any = None,
+        *,
+        level: float = 0.95,
+        seed: int = 0,
+    ) -> pd.DataFrame:
+        """Each group's weighted shares in the survey, and in surveys replicated from the model.
+
+        The columns are those of `by`, category, observed, estimate, lower and upper. `by` may name
+        "previous". A loaded fit needs the survey again, as `data`, as does a `by` that is not in
+        the model.
+        """
+        return checking.check(self, by, data, level, seed)
 
     def poststratify(
         self,
@@ -94,7 +130,7 @@ class Fit:
             parts = iter([raked(joined(list(parts)), rake)])
         if categories is not None:
             parts = (part.combine(categories) for part in parts)
-        return _summary((part.totals() if totals else part for part in parts), level, cv)
+        return summary_of((part.totals() if totals else part for part in parts), level, cv)
 
     def domains(
         self,
@@ -119,7 +155,7 @@ class Fit:
         request = read_cells(
             self.encoding, numbered, None, [" row", *([time] if time else [])], None
         )
-        table = _summary(self._parts(request, False, seed), level, cv=False)
+        table = summary_of(self._parts(request, False, seed), level, cv=False)
         return table.drop(columns="sample_size").rename(columns={" row": "row"})
 
     def save(self, path: str | Path) -> None:
@@ -133,11 +169,3 @@ class Fit:
         posterior = self.posterior if known else self.without_previous
         assert posterior is not None
         return domain_parts(posterior, self.sample_sizes, request, finite, seed)
-
-
-def _summary(parts: Iterator[Domains], level: float, cv: bool) -> pd.DataFrame:
-    tables, warning = [], None
-    for part in parts:
-        tables.append(replace(part, warning=None).summary(level, cv))
-        warning = part.warning
-    return with_warning(pd.concat(tables, ignore_index=True), warning)

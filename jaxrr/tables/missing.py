@@ -25,6 +25,13 @@ def declared_codes(
     return {name: by_place.get(place, set()) for name, place in chosen.items()}
 
 
+def plain_codes(missing: Missing) -> Missing:
+    """The same codes as lists of text and numbers, which can be saved."""
+    if isinstance(missing, Mapping):
+        return {name: sorted(_keys(codes), key=str) for name, codes in missing.items()}
+    return sorted(_keys(missing), key=str)
+
+
 def without_codes(column: pd.Series, keys: set[Hashable]) -> pd.Series:
     """The column with these codes missing. A labelled value goes by its label or its code."""
     if not keys:
