@@ -15,6 +15,8 @@ def check_output(path: str | Path, *inputs: str | Path | None) -> None:
         raise InputError(f"Cannot write {path}: the folder {path.parent} does not exist.")
     if path.is_dir():
         raise InputError(f"Cannot write {path}: it is a folder. Give a file name.")
+    if not os.access(path.parent, os.W_OK):
+        raise InputError(f"Cannot write {path}: the folder {path.parent} is read-only.")
     if path.exists() and any(Path(one).exists() and path.samefile(one) for one in inputs if one):
         raise InputError(f"{path} is an input and would be overwritten. Choose another output.")
 

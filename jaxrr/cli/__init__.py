@@ -7,10 +7,13 @@ import warnings
 import platformdirs
 import typer
 
-from jaxrr.cli import prevalence, simulate
+from jaxrr.cli import direct, fit, predict, prevalence, simulate
 from jaxrr.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(fit.fit)
+app.command()(predict.predict)
+app.command()(direct.direct)
 app.command()(simulate.simulate)
 app.command()(prevalence.prevalence)
 app.command()(prevalence.plan)

@@ -2,8 +2,7 @@
 
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
-
+from jaxrr.cli.options import Texts, text_option
 from jaxrr.errors import InputError
 
 if TYPE_CHECKING:
@@ -11,17 +10,17 @@ if TYPE_CHECKING:
 
 
 def _option(text: str) -> Any:
-    return typer.Option(help=text, rich_help_panel="Design", show_default=False)
+    return text_option(text, "Design")
 
 
-Name = Annotated[
-    str,
-    _option(
-        "warner, crosswise, disguised, forced, unrelated, kuk, triangular, mangat, mangat-singh,"
-        " direct, unrelated-unknown, lie-detector or cheater-detection; or any design as in Python,"
-        " such as 'Forced(yes=1/6, no=1/6)'."
-    ),
-]
+_NAMES = (
+    "warner, crosswise, disguised, forced, unrelated, kuk, triangular, mangat, mangat-singh,"
+    " direct, unrelated-unknown, lie-detector or cheater-detection; or any design as in Python,"
+    " such as 'Forced(yes=1/6, no=1/6)'."
+)
+Name = Annotated[str, _option(_NAMES)]
+OptionalName = Annotated[str | None, _option(f"For randomized answers: {_NAMES}")]
+Coding = Annotated[Texts, _option("CODE=ANSWER, such as 2=no, once for each code.")]
 P = Annotated[str | None, _option("The device's probability, as 0.8 or 4/5; by group, 0.2,0.8.")]
 Rate = Annotated[str | None, _option("The rate of yes to the unrelated question.")]
 ForcedYes = Annotated[str | None, _option("The chance of a forced yes.")]

@@ -9,7 +9,7 @@ import pandas as pd
 from jaxrr.designs import Design, Device
 from jaxrr.errors import InputError, listed
 from jaxrr.survey.weights import checked_weights, effective_size
-from jaxrr.tables import require_columns
+from jaxrr.tables import empty_rows, require_columns
 from jaxrr.tables.labels import group_rows
 
 MOST_ANSWERS = 1e10
@@ -83,7 +83,10 @@ def from_answers(
     counts = counts.reshape(samples, choices)
     totals = np.maximum(counts.sum(1), 1e-300)
     counts *= (effective_size(weight, sample, samples) / totals)[:, None]
-    return rows.tally(counts, valid, np.ones(len(frame)))
+    tally, empty = rows.tally(counts, valid, np.ones(len(frame))), empty_rows(frame)
+    if by:
+        return tally._replace(ungrouped=tally.ungrouped + empty)
+    return tally._replace(missing=tally.missing + empty)
 
 
 def from_count_columns(

@@ -11,7 +11,7 @@ from jaxrr.survey.hajek import Design, hajek, replicate_sd
 from jaxrr.survey.intervals import beta_interval, wald_interval
 from jaxrr.survey.replicates import replicate_columns, replicate_scales
 from jaxrr.survey.weights import checked_weights, effective_size, row_number
-from jaxrr.tables import Missing, as_frame
+from jaxrr.tables import Missing, as_frame, empty_rows
 from jaxrr.tables.labels import MISSING, Levels, group_rows, identifier_codes, response_levels
 
 __all__ = ["beta_interval", "direct", "hajek", "wald_interval"]
@@ -92,7 +92,7 @@ def direct(
         lower, upper = beta_interval(estimate, sd, kish[:, None], level, degrees[:, None])
 
     result = _tidy(keys, levels.labels, [estimate, sd, lower, upper], sample_size)
-    result.attrs["rows_left_out"] = int(left_out.sum())
+    result.attrs["rows_left_out"] = int(left_out.sum()) + empty_rows(frame)
     return result
 
 

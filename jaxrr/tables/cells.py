@@ -128,7 +128,8 @@ def _written_numbers(
         raise InputError(
             f"Column {name!r} has {values[at].as_py()!r}, which could be {readings[0][at]} or "
             f"{readings[1][at]}. Save the file without thousands separators and with commas "
-            "between columns, or read it with jaxrr.read_table(path, decimal='.') or decimal=','."
+            "between columns, or name its decimal mark, as in jaxrr.read_table(path, decimal=',') "
+            "or --decimal ','."
         )
     return readings[0] if readings else None
 

@@ -1,5 +1,6 @@
 """Any table or file becomes a pandas frame."""
 
+import codecs
 import csv
 import os
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
@@ -22,6 +23,20 @@ from jaxrr.tables.missing import Missing, declared_codes, record_value_codes, wi
 _TEXT = {".csv", ".tsv", ".tab", ".txt", ".gz", ".bz2"}
 _EXCEL = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _PARQUET = {".parquet", ".pq"}
+_EMPTY_ROWS = "jaxrr_empty_rows"
+
+
+@dataclass(frozen=True)
+class TableFile:
+    """A path with `read_table`'s options, to be read once the wanted columns are known."""
+
+    path: str | os.PathLike[str]
+    sheet: str | None = None
+    decimal: str | None = None
+    encoding: str = "utf-8"
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.path)
 
 
 @dataclass(frozen=True)
@@ -67,6 +82,10 @@ def read_table(
         raise InputError(f"{path} is a folder. Give the name of a file.")
     if decimal not in (None, ".", ","):
         raise InputError(f"decimal must be '.' or ',', not {decimal!r}.")
+    try:
+        codecs.lookup(encoding)
+    except LookupError:
+        raise InputError(f"There is no encoding {encoding!r}. Try 'cp1252' or 'utf-16'.") from None
     with _naming_failures(path, encoding):
         if suffix in _TEXT:
             return _from_sheet(sheets.delimited_sheet(path, encoding), request, decimal)
@@ -92,7 +111,8 @@ def as_frame(
 ) -> pd.DataFrame:
     """A pandas, polars or Arrow table, or a path, as a new frame. Options are `read_table`'s."""
     if isinstance(table, str | os.PathLike):
-        return read_table(table, columns=columns, missing=missing, optional=optional)
+        file = table if isinstance(table, TableFile) else TableFile(table)
+        return read_table(**vars(file), columns=columns, missing=missing, optional=optional)
     request = _Request(columns, optional, missing, what)
     if not isinstance(table, pd.DataFrame):
         return _from_other_library(table, request)
@@ -100,6 +120,12 @@ def as_frame(
         table = table.reset_index(levels)
     chosen, codes = request.resolve(list(table.columns))
     return _finished(table.iloc[:, list(chosen.values())], codes)
+
+
+def empty_rows(frame: pd.DataFrame) -> int:
+    """How many rows of empty cells lay among these in their file. 0 for a part of the file."""
+    skipped, kept = frame.attrs.get(_EMPTY_ROWS, (0, 0))
+    return skipped if kept == len(frame) else 0
 
 
 def _finished(frame: pd.DataFrame, codes: Mapping[Any, set[Hashable]]) -> pd.DataFrame:
@@ -150,12 +176,15 @@ def _from_parquet(path: Path, request: _Request) -> pd.DataFrame:
 
 def _from_sheet(sheet: sheets.Sheet, request: _Request, decimal: str | None) -> pd.DataFrame:
     chosen, codes = request.resolve(sheet.header)
-    cells = sheet.cells(list(chosen.values()))
+    cells, skipped = sheet.cells(list(chosen.values()))
     columns = {
         name: typed_column(cells.pop(0), name, codes[name], decimal, at in sheet.points_may_group)
         for name, at in chosen.items()
     }
-    return _finished(pd.DataFrame(columns, copy=False), codes)
+    frame = _finished(pd.DataFrame(columns, copy=False), codes)
+    if skipped:
+        frame.attrs[_EMPTY_ROWS] = skipped, len(frame)
+    return frame
 
 
 def _from_labelled(path: Path, request: _Request) -> pd.DataFrame:
@@ -181,7 +210,7 @@ def _naming_failures(path: Path, encoding: str) -> Iterator[None]:
     except UnicodeError:
         raise InputError(
             f"{path} is not {encoding} text. Save it as UTF-8 ('CSV UTF-8' in Excel), or name its "
-            "encoding, as in jaxrr.read_table(path, encoding='cp1252')."
+            "encoding, as in jaxrr.read_table(path, encoding='cp1252') or --encoding cp1252."
         ) from None
     except (OSError, *unreadable) as error:
         raise InputError(f"Cannot read {path} as a {path.suffix} file: {error}") from None

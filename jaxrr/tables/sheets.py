@@ -5,11 +5,12 @@ import functools
 import io
 import re
 from collections import Counter
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -22,11 +23,13 @@ _SAMPLE_CHARACTERS = 2**18
 _SAMPLE_ROWS = 200
 _SEPARATORS = "\t;,|"
 
+Cells = tuple[list[pa.ChunkedArray], int]  # columns, and the empty rows skipped among their rows
+
 
 @dataclass(frozen=True)
 class Sheet:
     header: list[str]  # "" where a column has no name
-    cells: Callable[[list[int]], list[pa.ChunkedArray]]  # the columns at these places
+    cells: Callable[[list[int]], Cells]  # the columns at these places
     points_may_group: Container[int]  # places where 1.234 may be a thousand and more
 
 
@@ -64,11 +67,10 @@ def excel_sheet(path: Path, name: str | None) -> Sheet:
     header, *body = _main_rows({one: sheet.to_python() for one, sheet in sheets.items()}, path)
     columns = list(zip(*body, strict=True)) or [()] * len(header)
 
-    def cells(places: list[int]) -> list[pa.ChunkedArray]:
+    def cells(places: list[int]) -> Cells:
         texts = [pa.array(map(_text, column), pa.string()) for column in columns]
-        table = _data_rows(pa.table(texts, names=list(map(str, range(len(texts))))))
-        _refuse_footer(table[-1:], path)
-        return table.select(places).columns
+        table = pa.table(texts, names=list(map(str, range(len(texts)))))
+        return _data_rows(table.to_batches(), places, path)
 
     typed_in = {at for at, column in enumerate(columns) if float not in map(type, column)}
     return Sheet([tidy(_text(cell)) for cell in header], cells, typed_in)
@@ -87,7 +89,7 @@ def _main_rows(sheets: dict[str, list[list[Any]]], path: Path) -> list[list[Any]
     if len(alike := [name for name, rows in tables.items() if rows[0] == largest[0]]) > 1:
         raise InputError(
             f"The sheets {listed(alike)} of {path} have the same columns. Put the data on one "
-            "sheet, or choose with jaxrr.read_table(path, sheet=...)."
+            "sheet, or choose with jaxrr.read_table(path, sheet=...) or --sheet."
         )
     return largest
 
@@ -149,10 +151,9 @@ def _has_number(row: Sequence[str]) -> bool:
 
 def _read_cells(
     path: Path, encoding: str, separator: str, skip: int, width: int, places: list[int]
-) -> list[pa.ChunkedArray]:
+) -> Cells:
     names = [str(place) for place in range(width)]
     ragged: list[Any] = []
-    kept = []
 
     def skip_if_empty(row: Any) -> str:
         if not row.text.strip(separator + ' \t"'):
@@ -167,13 +168,19 @@ def _read_cells(
                 column_names=names, skip_rows=skip, encoding=encoding, use_threads=False
             ),
             pa.csv.ParseOptions(
-                delimiter=separator, newlines_in_values=True, invalid_row_handler=skip_if_empty
+                delimiter=separator,
+                newlines_in_values=True,
+                ignore_empty_lines=width > 1,
+                invalid_row_handler=skip_if_empty,
             ),
-            pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            pa.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()),
+                null_values=[""],
+                strings_can_be_null=width == 1,
+                quoted_strings_can_be_null=False,
+            ),
         )
-        for batch in filter(len, map(_data_rows, batches)):
-            kept.append(batch.select(places))
-            last_row = batch[-1:]
+        return _data_rows(batches, places, path)
     except pa.ArrowInvalid as error:
         if ragged:
             row = ragged[0]
@@ -185,19 +192,37 @@ def _read_cells(
             raise UnicodeError from error
         if "Empty CSV" not in str(error) and "Could not skip" not in str(error):
             raise
-    if kept:
-        _refuse_footer(last_row, path)
-    return [
-        pa.chunked_array([batch[at] for batch in kept], pa.string()) for at in range(len(places))
+    return _data_rows([], places, path)
+
+
+def _data_rows(batches: Iterable[pa.RecordBatch], places: list[int], path: Path) -> Cells:
+    """Rows of empty cells are left out, unless there is one column: then they are blank answers.
+
+    Those after the last filled row are padding, and are neither kept nor counted.
+    """
+    parts, masks, last_row = [], [np.zeros(0, bool)], None
+    for batch in batches:
+        parts.append(batch.select(places))
+        masks.append(filled := ~_is_empty(batch))
+        if filled.any():
+            last_row = batch.slice(np.flatnonzero(filled)[-1], 1)
+    columns = [
+        pa.chunked_array([part[at] for part in parts], pa.string()) for at in range(len(places))
     ]
+    filled = np.trim_zeros(np.concatenate(masks), "b")
+    columns = [column[: len(filled)] for column in columns]
+    if last_row is not None:
+        _refuse_footer(last_row, path)
+    if last_row is None or last_row.num_columns == 1 or filled.all():
+        return columns, 0
+    return [column.filter(filled) for column in columns], int((~filled).sum())
 
 
-def _data_rows(table: Any) -> Any:
-    """Without the rows in which every cell is empty."""
-    empty = None
-    for column in table.columns:
-        blank = pc.equal(pc.utf8_trim_whitespace(column), "")
-        empty = blank if empty is None else pc.and_(empty, blank)
-        if not pc.any(empty).as_py():
-            return table
-    return table.filter(pc.invert(empty))
+def _is_empty(batch: pa.RecordBatch) -> np.ndarray:
+    if batch.num_columns == 1:
+        return np.asarray(batch[0].is_null())  # an empty line, as opposed to ""
+    empty = np.ones(len(batch), bool)
+    for column in batch.columns:
+        if empty.any():
+            empty &= np.asarray(pc.equal(pc.utf8_trim_whitespace(column), ""))
+    return empty

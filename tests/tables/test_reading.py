@@ -7,8 +7,8 @@ import pyreadstat
 import pytest
 from pandas.testing import assert_frame_equal
 
-from jaxrr import InputError
-from jaxrr.tables import as_frame, read_table, require_columns
+from jaxrr import InputError, designs, direct, prevalence
+from jaxrr.tables import as_frame, empty_rows, read_table, require_columns
 from jaxrr.tables.labels import response_levels
 
 CLEAN = """state,day,answer,age,weight
@@ -95,6 +95,25 @@ def test_text_that_only_looks_like_a_number_or_a_gap_is_kept(read):
 def test_one_column_and_no_rows(read):
     assert read("answer\nyes\nno\n").answer.tolist() == ["yes", "no"]
     assert read("a,b\n").shape == (0, 2)
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_blank_answers_in_one_column_are_kept(read, end):
+    lines = ["answer", "", "1", "", "0", '""', "", ""]
+    assert read(end.join(lines)).answer.isna().tolist() == [True, False, True, False, True]
+
+
+def test_rows_of_empty_cells_are_counted_and_rows_with_any_cell_are_kept(read):
+    frame = read("id,answer\n1,yes\n,\n\n2,\n , \n3,no\n,\n,\n", columns=["answer"])
+    assert frame.answer.isna().tolist() == [False, True, False]
+    assert (empty_rows(frame), empty_rows(frame[:2])) == (2, 0)
+    assert direct(frame, "answer").attrs["rows_left_out"] == 3
+    assert prevalence(frame, "answer", design=designs.Direct()).missing == 3
+
+
+def test_an_unknown_encoding_is_named(read):
+    with pytest.raises(InputError, match="no encoding 'klingon'"):
+        read(CLEAN, encoding="klingon")
 
 
 def test_columns_without_a_name_are_left_out(read):

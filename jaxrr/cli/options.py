@@ -1,0 +1,110 @@
+"""Options that several commands share, and how their text is read."""
+
+import csv
+import math
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from jaxrr.errors import InputError
+from jaxrr.files import check_output
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from jaxrr.tables import TableFile
+
+Texts = list[str] | None
+
+
+def text_option(text: str, panel: str | None = None) -> Any:
+    return Option(help=text, rich_help_panel=panel, show_default=False)
+
+
+Weights = Annotated[str | None, text_option("The column of survey weights.")]
+Strata = Annotated[str | None, text_option("The column of strata.")]
+Cluster = Annotated[str | None, text_option("The column of clusters.")]
+By = Annotated[Texts, text_option("Columns to estimate within, as state,week.")]
+Order = Annotated[Texts, text_option("The response's categories, as low,mid,high.")]
+Missing = Annotated[Texts, text_option("Codes for no answer, as -99,-88 or as COLUMN=-99,-88.")]
+Level = Annotated[float, Option(help="The probability inside an interval.")]
+Seed = Annotated[int, Option(min=0, help="The random seed.")]
+Out = Annotated[
+    Path | None, Option("--out", "--output", help="Write the estimates: .csv, .tsv or .parquet.")
+]
+Sheet = Annotated[str | None, text_option("The sheet of an Excel file.", "Reading")]
+Decimal = Annotated[str | None, text_option("A text file's decimal mark: . or ,", "Reading")]
+Encoding = Annotated[str, text_option("A text file's encoding, if not UTF-8.", "Reading")]
+
+
+def table_file(
+    path: Path | None, sheet: str | None, decimal: str | None, encoding: str
+) -> "TableFile | None":
+    from jaxrr.tables import TableFile
+
+    return None if path is None else TableFile(path, sheet, decimal, encoding)
+
+
+def names(texts: Texts) -> list[str]:
+    """The items of comma lists. One that holds a comma goes in double quotes."""
+    rows = csv.reader([" ".join(text.splitlines()) for text in texts or ()], skipinitialspace=True)
+    return [item.strip() for row in rows for item in row if item.strip()]
+
+
+def labels(texts: Texts) -> list[Any] | None:
+    """One comma list, or a whole label each time the option is given."""
+    if not texts:
+        return None
+    items = names(texts) if len(texts) == 1 else texts
+    return [int(item) if re.fullmatch(r"0|-?[1-9][0-9]{0,17}", item) else item for item in items]
+
+
+def pairs(option: str, texts: Texts, last: bool = True) -> dict[str, str] | None:
+    """LABEL=VALUE, split at the last equals sign or at the first."""
+    if not texts:
+        return None
+    parts = [text.rpartition("=") if last else text.partition("=") for text in texts]
+    found = {label.strip(): value.strip() for label, sign, value in parts if sign}
+    if "" in found or len(found) < len(texts):
+        raise InputError(f"Give {option} once for each label, as {option} LABEL=VALUE.")
+    return found
+
+
+def missing_codes(texts: Texts) -> list[str] | dict[str, list[str]]:
+    if not texts or not any("=" in text for text in texts):
+        return names(texts)
+    codes: dict[str, list[str]] = {}
+    for column, sign, listing in (text.partition("=") for text in texts):
+        if not sign:
+            raise InputError("Give every --missing as COLUMN=CODES, or none of them so.")
+        codes.setdefault(column, []).extend(names([listing]))
+    return codes
+
+
+def check_table_output(out: Path | None, *inputs: Path | None) -> None:
+    from jaxrr.tables.writing import check_table_suffix
+
+    if out:
+        check_output(out, *inputs)
+        check_table_suffix(out)
+
+
+def deliver(table: "pd.DataFrame", out: Path | None) -> None:
+    from jaxrr.tables import write_table
+
+    if out:
+        write_table(table, out)
+    print(f"Wrote {len(table):,} rows to {out}." if out else as_text(table))
+
+
+def as_text(table: "pd.DataFrame") -> str:
+    """With enough decimals to show two digits of the smallest SD."""
+    least = table["sd"][table["sd"] > 0].min() if "sd" in table else 1
+    digits = max(4, 1 - math.floor(math.log10(least))) if least > 0 else 4
+    sizes = {name: "{:,.0f}".format for name in table if name == "ess" or name.endswith("_ess")}
+    table = table.reset_index(drop=table.index.names == [None], allow_duplicates=True)
+    return table.to_string(
+        index=False, na_rep="", formatters=sizes, float_format=f"{{:.{digits}f}}".format
+    )
