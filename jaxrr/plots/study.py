@@ -10,13 +10,23 @@ from matplotlib.lines import Line2D
 
 from jaxrr.errors import InputError
 from jaxrr.models.settings import check_choice
-from jaxrr.plots.axes import add_legend, label_rows, log_ticks, percent_ticks, wave_places
-from jaxrr.plots.style import COLOURS, GREY, as_text, new_figure
+from jaxrr.plots.axes import (
+    add_legend,
+    label_rows,
+    log_ticks,
+    name_panel,
+    panel_grid,
+    share_ticks,
+    wave_places,
+)
+from jaxrr.plots.intervals import MOST_ROWS
+from jaxrr.plots.shares import domain_labels
+from jaxrr.plots.style import COLOURS, GREY, as_text
 
 if TYPE_CHECKING:
     from jaxrr.study.results import Study
 
-MOST_ROWS, SIZE_BINS = 60, 12
+SIZE_BINS = 12
 MARKERS = "osD^vP*X"
 HEADINGS = {"rmse": "Root MSE", "abs_bias": "Absolute bias", "coverage": "Coverage"}
 
@@ -40,19 +50,19 @@ def plot_study(study: "Study", by: str = "category") -> Figure:
         means = means.loc[sizes.sort_values(ascending=False).index]
 
     lines = timed or binned
-    height = 3.5 if lines else 1.4 + len(means) * (0.5 if len(means) < 10 else 0.19)
-    figure, axes = new_figure(1, 3, size=(10, height), sharey=not lines)
+    height = 3.2 if lines else 1.1 + len(means) * (0.5 if len(means) < 10 else 0.19)
+    figure, panels = panel_grid(3, 3, (10 / 3, height), sharey=not lines)
     looks = estimator_looks(study)
-    for panel, (measure, heading) in zip(axes[0], HEADINGS.items(), strict=True):
+    for panel, (measure, heading) in zip(panels, HEADINGS.items(), strict=True):
         if lines:
             _lines(panel, means[measure], looks, timed)
             panel.set_xlabel(as_text(by) if timed else "Mean sample size of a domain")
         else:
             _rows(panel, means[measure], looks)
         _scale(panel, measure, study.settings["level"], upright=lines)
-        panel.set_title(heading, loc="left", fontsize=10, fontweight="bold")
+        name_panel(panel, heading, 3)
     if not lines and by != "category":
-        axes[0, 0].set_ylabel(as_text(by))
+        panels[0].set_ylabel(as_text(by))
     keys = [look if lines else look | {"linestyle": ""} for look in looks.values()]
     add_legend(figure, [Line2D([], [], **key) for key in keys], list(looks))
     return figure
@@ -64,17 +74,17 @@ def plot_mixing(study: "Study") -> Figure:
     if fits.empty:
         raise InputError("No estimator of this study ran chains, so there is no mixing to show.")
     names, looks = list(fits["estimator"].unique()), estimator_looks(study)
-    figure, axes = new_figure(1, 2, size=(10, 0.8 + 0.4 * len(names)), sharey=True)
+    figure, panels = panel_grid(2, 2, (5, 0.5 + 0.4 * len(names)), sharey=True)
     headings = {"ess": "Least effective size", "r_hat": "Greatest R-hat"}
-    for panel, (column, heading) in zip(axes[0], headings.items(), strict=True):
+    for panel, (column, heading) in zip(panels, headings.items(), strict=True):
         for row, name in enumerate(names):
             values = fits.loc[fits["estimator"] == name, column].to_numpy(float)
             spread = np.linspace(-0.25, 0.25, len(values) + 2)[1:-1]
-            look = looks[name] | {"linestyle": "", "markersize": 3.5, "alpha": 0.7}
+            look: dict[str, Any] = looks[name] | {"linestyle": "", "markersize": 3.5, "alpha": 0.7}
             panel.plot(values, row + spread, rasterized=len(values) > 300, **look)
         label_rows(panel, names)
-        panel.set_title(heading, loc="left", fontsize=10, fontweight="bold")
-    axes[0, 0].set_xlim(left=0)
+        name_panel(panel, heading, 3)
+    panels[0].set_xlim(left=0)
     return figure
 
 
@@ -105,21 +115,21 @@ def _size_bins(domains: pd.DataFrame, by: str) -> pd.Series:
 
 
 def _lines(panel: Axes, table: pd.DataFrame, looks: dict[str, dict], timed: bool) -> None:
-    places = wave_places(panel, table.index) if timed else table.index.to_numpy()
+    places = wave_places(panel, table.index, 3) if timed else table.index.to_numpy()
     for name, values in table.items():
         panel.plot(places, values.to_numpy(), markevery=1 + len(table) // 20, **looks[str(name)])
     if not timed and len(places) and places.max() > 5 * places.min():
         panel.set_xscale("log")
-        log_ticks(panel.xaxis)
+        log_ticks(panel.xaxis, np.log10(places.max() / places.min()))
     panel.grid(axis="y", color="#E5E5E5")
 
 
 def _rows(panel: Axes, table: pd.DataFrame, looks: dict[str, dict]) -> None:
     offsets = np.linspace(-0.4, 0.4, len(looks) + 2)[1:-1] * (len(table) < 10)
     for offset, (name, values) in zip(offsets, table.items(), strict=False):
-        look = looks[str(name)] | {"linestyle": ""}
+        look: dict[str, Any] = looks[str(name)] | {"linestyle": ""}
         panel.plot(values.to_numpy(), np.arange(len(table)) + offset, **look)
-    label_rows(panel, list(table.index))
+    label_rows(panel, domain_labels(table.index.to_frame(), named=False))
 
 
 def _scale(panel: Axes, measure: str, level: float, upright: bool) -> None:
@@ -130,4 +140,4 @@ def _scale(panel: Axes, measure: str, level: float, upright: bool) -> None:
         limits(max(least, -0.02), 1 + 0.03 * (1 - least))
     else:
         limits(0, 1.05 * (panel.get_ylim() if upright else panel.get_xlim())[1])
-    percent_ticks(panel.yaxis if upright else panel.xaxis)
+    share_ticks(panel.yaxis if upright else panel.xaxis)

@@ -12,7 +12,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from jaxrr.files import check_output, replacing
-from jaxrr.plots.study import MOST_ROWS, estimator_looks, plot_mixing, plot_study
+from jaxrr.plots.intervals import MOST_ROWS
+from jaxrr.plots.study import estimator_looks, plot_mixing, plot_study
 from jaxrr.study.display import cautions, metrics_table
 from jaxrr.study.population import MAIN
 
