@@ -160,6 +160,10 @@ class ByRow(Design):
     def spellings(self) -> Mapping[Any, int]:
         return self.kind.__new__(self.kind).spellings
 
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(one for one in self.parameters.values() if isinstance(one, str))
+
     def arms(self, frame: pd.DataFrame) -> tuple[Device, np.ndarray]:
         columns = {name: one for name, one in self.parameters.items() if isinstance(one, str)}
         frame = require_columns(frame, list(columns.values()))

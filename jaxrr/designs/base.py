@@ -57,6 +57,11 @@ class Design:
         """The place in the device of each way to write an answer."""
         return YES_AND_NO
 
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """Those that `arms` reads."""
+        return () if (arm := vars(self).get("arm")) is None else (arm,)
+
     def arms(self, frame: pd.DataFrame) -> tuple[Device, np.ndarray]:
         """The device, and each row's arm in it: -1 where that is missing."""
         return self.device, np.zeros(len(frame), int)

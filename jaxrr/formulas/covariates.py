@@ -16,7 +16,7 @@ from jaxrr.formulas.checks import (
 )
 from jaxrr.formulas.collinearity import dependent_columns
 from jaxrr.formulas.columns import Product, empty_cells, lay_out
-from jaxrr.formulas.expressions import Column
+from jaxrr.formulas.expressions import Column, columns_in
 from jaxrr.formulas.inputs import Input, naming_failures
 from jaxrr.formulas.parsing import Formula, parse
 from jaxrr.formulas.patterns import covariate_columns, distinct_patterns
@@ -101,6 +101,12 @@ class Covariates:
         for at, product in enumerate(self._products):
             terms.setdefault(product.term, []).append(at)
         return terms
+
+    @property
+    def classed(self) -> set[str]:
+        """The table's columns that enter, somewhere, as categories."""
+        inputs = [one for one in self._inputs.values() if one.levels is not None]
+        return {name for one in inputs for name in columns_in(one.expression)}
 
     @property
     def factors(self) -> dict[str, Levels]:

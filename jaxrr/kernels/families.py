@@ -70,3 +70,28 @@ class StickBreaking:
 
     def binomials(self, counts: Categories) -> tuple[Steps, Steps]:
         return Sequential().binomials(counts)[0], counts[:-1]
+
+
+@dataclass(frozen=True)
+class Cumulative:
+    """Step k's logit is that of an answer above category k, so the logits must fall with k."""
+
+    separate: ClassVar[bool] = False
+
+    def probabilities(self, logits: Steps) -> Categories:
+        above, below = jax.nn.sigmoid(logits), jax.nn.sigmoid(-logits)
+        between = above[:-1] * below[1:] * _room(logits)
+        return jnp.concatenate([below[:1], between, above[-1:]])
+
+    def log_probabilities(self, logits: Steps) -> Categories:
+        return floored_log(self.probabilities(logits))
+
+
+def _room(logits: Steps) -> Array:
+    """expit(a) − expit(b) is expit(a)·expit(−b) times this, which does not cancel."""
+    return jnp.maximum(-jnp.expm1(logits[1:] - logits[:-1]), 0)
+
+
+def floored_log(chances: Array) -> Array:
+    """Finite, and with a finite derivative, for an impossible answer that nobody gave."""
+    return jnp.log(chances + jnp.finfo(chances.dtype).tiny ** 0.75)

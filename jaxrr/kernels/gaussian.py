@@ -32,14 +32,46 @@ def _product(spec: str, *arrays: Array) -> Array:
     return jnp.einsum(spec, *arrays, precision="highest")  # a GPU's default is too coarse
 
 
+@jax.custom_jvp
 def _cholesky(matrix: Array) -> Array:
     return lax.linalg.cholesky(matrix, symmetrize_input=False)
 
 
+def _relative_change(inverse: Array, change: Array) -> Array:
+    """L⁻¹·dL, from L⁻¹ and the change in the matrix, of which only the lower triangle counts."""
+    change = jnp.tril(change) + jnp.tril(change, -1).mT
+    whitened = _product("...ij,...jk,...lk->...il", inverse, change, inverse)
+    return (jnp.tril(whitened) + jnp.tril(whitened, -1)) / 2
+
+
+@_cholesky.defjvp
+def _cholesky_change(matrices: tuple[Array], changes: tuple[Array]) -> tuple[Array, Array]:
+    root = _cholesky(*matrices)
+    return root, _product("ij,jk->ik", root, _relative_change(_inverted(root), *changes))
+
+
+def _inverted(lower: Array) -> Array:
+    identity = jnp.eye(len(lower), dtype=lower.dtype)
+    return lax.linalg.triangular_solve(lower, identity, left_side=True, lower=True)
+
+
+def _by_products(inverse_root: Callable[[Array], Array]) -> Callable[[Array], Array]:
+    """Give a function for L⁻¹ a derivative that needs no further call to LAPACK."""
+
+    def change(matrices: tuple[Array], changes: tuple[Array]) -> tuple[Array, Array]:
+        inverse = inverse_root(*matrices)
+        relative = _relative_change(inverse, *changes)
+        return inverse, -_product("...ij,...jk->...ik", relative, inverse)
+
+    function = jax.custom_jvp(inverse_root)
+    function.defjvp(change)
+    return function
+
+
+@_by_products
 def _inverse_root(matrix: Float[Array, "width width"]) -> Float[Array, "width width"]:
     """The inverse of the Cholesky factor. For small blocks, products with it beat solves."""
-    identity = jnp.eye(len(matrix), dtype=matrix.dtype)
-    return lax.linalg.triangular_solve(_cholesky(matrix), identity, left_side=True, lower=True)
+    return lax.rsqrt(matrix) if len(matrix) == 1 else _inverted(_cholesky(matrix))
 
 
 def _solve(lower: Array, right: Array, transposed: bool = False) -> Array:
@@ -82,6 +114,12 @@ class Cholesky(NamedTuple):
     corner: Float[Array, "border border"]
     links: Float[Array, "block width width"] | None  # between a block and the next
 
+    @property
+    def log_root(self) -> Float[Array, ""]:
+        """The log determinant of L."""
+        inverses = jnp.diagonal(self.inverses, axis1=1, axis2=2)
+        return jnp.log(jnp.diagonal(self.corner)).sum() - jnp.log(inverses).sum()
+
     def unwhiten(self, white: Vector) -> Vector:
         """L'⁻¹·white, which turns standard normals into draws about the mean."""
         local, border = _split(white, self.edge)
@@ -117,6 +155,7 @@ def factorize(precision: Precision, linear: Vector) -> tuple[Cholesky, Vector]:
     return Cholesky(inverses, edge, corner, links), jnp.concatenate([local.ravel(), border])
 
 
+@_by_products
 def _each_inverse_root(blocks: Array) -> Array:
     """See `unbatched_on_cpu` for why a CPU loops."""
     return lax.platform_dependent(

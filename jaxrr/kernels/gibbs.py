@@ -34,8 +34,8 @@ class GibbsInfo(NamedTuple):
 
 def binomial_rows(model: Model) -> tuple[Design, Rows, Rows]:
     """The design, trials and successes of the steps that cells reach."""
-    if not isinstance(model.family, Stepwise):
-        raise ValueError(f"{type(model.family).__name__} is not a product of binomials: use NUTS.")
+    if not isinstance(model.family, Stepwise) or model.device is not None:
+        raise ValueError("This likelihood is not a product of binomials: use NUTS.")
     trials, successes = model.family.binomials(jnp.asarray(model.cells.counts, model.dtype))
     if model.rows is None or model.rows >= trials.size:
         step, cell = jnp.indices(trials.shape).reshape(2, -1)

@@ -9,9 +9,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxrr.kernels.families import Family
-from jaxrr.kernels.priors import Effects, Hyper, Prior, Transition
+from jaxrr.kernels.families import Cumulative, Family, Stepwise, floored_log
+from jaxrr.kernels.hyperpriors import Hyperprior, Uniform
+from jaxrr.kernels.priors import Effects, Hyper, Prior, Transition, lagged
 from jaxrr.kernels.pytree import pytree, static
+
+DEVICE = "device"  # where a position's hyperparameters hold the device's second unknown
 
 
 @pytree
@@ -45,6 +48,17 @@ class Term:
     by_step: bool = static(default=False)
 
 
+@pytree
+class Device:
+    """P(answer | truth) is base + extra·slope, where `extra` is uniform between 0 and 1.
+
+    With several arms, the cells' index has each one's "arm".
+    """
+
+    base: Float[Array, "arm answer truth"]
+    slope: Float[Array, "arm answer truth"] | None = None  # None if there is no second unknown
+
+
 class Position(NamedTuple):
     effects: dict[str, Effects]  # by the term's name
     hypers: dict[str, Hyper]
@@ -58,6 +72,7 @@ class Model:
     family: Family = static()
     times: Float[Array, " wave"] | None = None  # when each wave was; None for a single one
     rows: int | None = static(default=None)  # a bound on the steps that cells reach, if known
+    device: Device | None = None  # None for a direct question
 
     @property
     def waves(self) -> int:
@@ -70,6 +85,25 @@ class Model:
     @property
     def dtype(self) -> jnp.dtype:
         return jnp.result_type(self.cells.counts, float)
+
+    @property
+    def is_binomial(self) -> bool:
+        """Whether the answers are products of binomials, as Gibbs and the variational fit need."""
+        return isinstance(self.family, Stepwise) and self.device is None
+
+    @property
+    def ordered(self) -> tuple[str, ...]:
+        """The terms whose effects must fall from step to step."""
+        cumulative = isinstance(self.family, Cumulative)
+        return tuple(term.name for term in self.terms if cumulative and term.by_step)
+
+    @property
+    def hyperpriors(self) -> dict[str, dict[str, Hyperprior]]:
+        """Laid out as a position's hyperparameters are."""
+        priors = {term.name: term.prior.hyperpriors for term in self.terms}
+        if self.device is not None and self.device.slope is not None:
+            priors[DEVICE] = {"extra": Uniform(0.0, 1.0)}
+        return priors
 
     def shape(self, term: Term) -> tuple[int, int, int]:
         """Of the term's effects: waves, steps and columns."""
@@ -115,6 +149,41 @@ class Model:
             total += jnp.atleast_2d(table[wave, :, level])
         return total.T
 
+    def log_answers(self, logits: Array, hypers: dict[str, Hyper]) -> Float[Array, "answer cell"]:
+        """The log probabilities of what is said, which a device makes differ from the truth's."""
+        if self.device is None:
+            return self.family.log_probabilities(logits)
+        matrix = jnp.asarray(self.device.base, logits.dtype)
+        if self.device.slope is not None:
+            matrix += hypers[DEVICE]["extra"] * jnp.asarray(self.device.slope, logits.dtype)
+        matrix = matrix.T[..., self.cells.index["arm"]] if len(matrix) > 1 else matrix.T
+        parts = zip(matrix, self.family.probabilities(logits), strict=True)
+        return floored_log(
+            sum((given * truth[None] for given, truth in parts), jnp.zeros((), logits.dtype))
+        )
+
+    def scores(
+        self, logits: Array, hypers: dict[str, Hyper]
+    ) -> tuple[Float[Array, "answer cell"], Float[Array, "step answer cell"]]:
+        """Each answer's probability, and the derivatives of its log by the logits."""
+        log_chances, derivative = jax.linearize(lambda x: self.log_answers(x, hypers), logits)
+        steps = jnp.eye(self.steps, dtype=logits.dtype)[:, :, None] + jnp.zeros_like(logits)[None]
+        return jnp.exp(log_chances), jax.vmap(derivative)(steps)
+
+    def log_likelihood(self, position: Position) -> Array:
+        log_chances = self.log_answers(self.logits(position.effects), position.hypers)
+        return jnp.sum(self.cells.counts * log_chances)
+
+    def log_prior(self, effects: dict[str, Effects], hypers: dict[str, Hyper]) -> Array:
+        """Of the effects given the hyperparameters, up to a constant."""
+        total = jnp.zeros((), self.dtype)
+        for term in self.terms:
+            variance, slope = self.transition(term, hypers[term.name])
+            own = effects[term.name]
+            fresh = own - term.prior.centre - (0 if slope is None else slope * lagged(own))
+            total -= jnp.sum(fresh**2 / variance + jnp.log(variance)).astype(self.dtype) / 2
+        return total
+
     def initial_position(self, key: PRNGKeyArray | None = None) -> Position:
         """Effects at their prior means, and middling hyperparameters that a key scatters."""
         effects, hypers = {}, {}
@@ -127,4 +196,6 @@ class Model:
                     key, unit_key = jax.random.split(key)
                     unit = jax.random.uniform(unit_key, unit.shape, unit.dtype, 0.2, 0.8)
                 hypers[term.name][name] = hyperprior.from_unit(unit).astype(self.dtype)
+        if DEVICE in self.hyperpriors:
+            hypers[DEVICE] = {"extra": jnp.full((1, 1, 1), 0.5, self.dtype)}
         return Position(effects, hypers)

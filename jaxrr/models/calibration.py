@@ -8,10 +8,9 @@ residuals over the whole survey: a small area's own few clusters would say too l
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import scipy.linalg
 import scipy.sparse as sparse
@@ -28,7 +27,7 @@ POLES = 3  # of the Padé approximant of the root: within 2% while variances gro
 LEAST_PAIRS = 10
 VALUES_AT_ONCE = 2**22
 
-Matrix = sparse.csr_array
+Matrix: TypeAlias = sparse.csr_array
 
 
 class _Nest(NamedTuple):
@@ -78,14 +77,12 @@ def calibrated(draws: Position, model: Model, data: Collapsed) -> Position:
 
 def _linearised(model: Model, centre: Position) -> tuple[Array, Array, dict]:
     """Chances [answer, cell], scores [step, answer, cell], and each term's prior precision."""
-    logits = model.logits(centre.effects)
-    log_chances, derivative = jax.linearize(model.family.log_probabilities, logits)
-    scores = jax.vmap(lambda step: derivative(step[:, None] + 0 * logits))(jnp.eye(model.steps))
+    chances, scores = model.scores(model.logits(centre.effects), centre.hypers)
     priors = {
         term.name: model.transition(term, centre.hypers[term.name]).precision(model.shape(term))
         for term in model.terms
     }
-    return jnp.exp(log_chances), scores, priors
+    return chances, scores, priors
 
 
 def _whitened(chances: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -165,7 +162,7 @@ def _stretcher(precision: Matrix, excess: Matrix, local: int) -> Callable[[np.nd
     def stretch(deviations: np.ndarray) -> np.ndarray:
         top = inside @ deviations[:local] + edge[:, :local].T @ deviations[local:]
         pulled = np.concatenate([top, edge @ deviations])
-        return sum(share * solve(pulled) for share, solve in zip(shares, solvers, strict=True))
+        return np.tensordot(shares, [solve(pulled) for solve in solvers], 1)
 
     return stretch
 

@@ -11,6 +11,7 @@ from jaxrr.errors import InputError, listed
 from jaxrr.models.domains import RESULT_COLUMNS, summary_of
 from jaxrr.models.labelling import previous_labels
 from jaxrr.models.poststratification import Request, domain_parts
+from jaxrr.models.respondents import answer_shares
 from jaxrr.models.settings import Roles
 from jaxrr.models.survey import Survey, read_survey
 from jaxrr.tables import as_frame
@@ -30,8 +31,8 @@ def survey_of(fit: "Fit", data: Any) -> Survey:
         assert fit.survey is not None
         return fit.survey
     roles = {one.name: fit.settings[one.name] for one in fields(Roles) if one.name in fit.settings}
-    order = None if fit.encoding.family == "binomial" else fit.encoding.categories.values
-    return read_survey(data, Roles(**roles | {"order": order}))
+    roles["order"] = None if fit.encoding.family == "binomial" else fit.encoding.categories.values
+    return read_survey(data, Roles(**roles))
 
 
 def check(
@@ -58,9 +59,11 @@ def check(
     squares = np.bincount(domains, records.weights * mass)
     with np.errstate(invalid="ignore"):
         counts = np.nan_to_num(mass * (observed.sum(axis=1) / squares)[domains])
-        observed /= observed.sum(axis=1, keepdims=True)
+        observed = observed / observed.sum(axis=1, keepdims=True)
     request = Request(frame.assign(**{_DOMAIN: domains}).reset_index(drop=True), counts, [_DOMAIN])
     parts = domain_parts(fit.posterior, fit.sample_sizes, request, True, seed)
+    if "arm" in records.index:
+        parts = answer_shares(fit, survey, request, records.index["arm"], seed)
     modelled = summary_of(parts, level, cv=False)
 
     table = keys.take(modelled[_DOMAIN]).reset_index(drop=True)

@@ -42,6 +42,7 @@ def _facts(fit: "Fit") -> dict[str, str]:
     return {
         "Formula": fit.encoding.covariates.formula.text,
         "Model": _model(fit),
+        **({"Design": randomizer.text} if (randomizer := fit.encoding.randomizer) else {}),
         "Data": _data(fit),
         "Draws": _draws(fit),
     }
@@ -76,10 +77,14 @@ def _data(fit: "Fit") -> str:
 def _draws(fit: "Fit") -> str:
     posterior = fit.posterior
     chains, kept = next(iter(posterior.draws.effects.values())).shape[:2]
+    if posterior.method == "variational":
+        passes = posterior.statistics["passes"].max()
+        return f"{kept:,} independent ones from a variational fit, which took {passes} passes"
+    diverged = f"; {posterior.divergences} divergences" * (posterior.divergences is not None)
     thinned = f" (kept from {posterior.iterations:,})" * (posterior.iterations > kept)
     return (
         f"{chains} × {kept:,}{thinned} by {posterior.method}; least effective size "
-        f"{posterior.mixing.ess:,.0f}, greatest R-hat {posterior.mixing.r_hat:.3f}"
+        f"{posterior.mixing.ess:,.0f}, greatest R-hat {posterior.mixing.r_hat:.3f}{diverged}"
     )
 
 

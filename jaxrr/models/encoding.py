@@ -1,19 +1,20 @@
 """What a fit learns from its table, so that other tables can be read in the same way."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from jaxrr.errors import InputError, listed
 from jaxrr.formulas import Covariates
+from jaxrr.models.devices import Randomizer
 from jaxrr.models.groups import Grouping
 from jaxrr.tables import require_columns
 from jaxrr.tables.labels import UNSEEN, Levels, Waves
 
 
-class Located(NamedTuple):
+@dataclass(frozen=True)
+class Located:
     """Where a table's rows stand in a model."""
 
     index: dict[str, np.ndarray]
@@ -30,6 +31,7 @@ class Encoding:
     waves: Waves | None
     groups: dict[str, Grouping]  # by the name of their factor, which is "area" for the areas
     edges: np.ndarray | None  # pairs of area codes, if there is an adjacency
+    randomizer: Randomizer | None = None  # None for a direct question
 
     @property
     def response(self) -> str:

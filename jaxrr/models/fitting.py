@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from jaxrr.designs import Design
 from jaxrr.errors import DataWarning, MixingWarning
 from jaxrr.models.posterior import sample_posterior
 from jaxrr.models.result import Fit
@@ -29,6 +30,8 @@ def fit(
     adjacency: Any = None,
     order: Sequence[Any] | None = None,
     missing: Missing = (),
+    design: Design | str | None = None,
+    coding: Mapping[Any, Any] | None = None,
     preset: str | None = None,
     longitudinal: bool = True,
     previous: bool = True,
@@ -49,19 +52,24 @@ def fit(
     Args:
         formula: as in R, such as "anxiety ~ sex * age + log(income) + (1 | school)".
         data: a pandas, polars or Arrow table, or the path of a file.
-        family: "binary", "binomial" (with `trials`), "nominal" or "ordinal".
+        family: "binary", "binomial" (with `trials`), "nominal", "ordinal" (sequential steps) or
+            "cumulative" (proportional odds).
         weights, area, time, unit, strata, cluster, trials: names of columns. With `unit` and
             `time`, each answer depends on that unit's previous one.
         adjacency: pairs of neighbouring areas' labels, which add a spatial term.
         order: the response's categories, from lowest to highest.
         missing: codes that stand for no answer, such as [-99], or a mapping of them by column.
+        design: the randomized-response design that the answers came through. The model, and
+            every prediction, is then of the truth.
+        coding: what the column's codes mean to the design, as in {1: "yes", 2: "no", 9: None}.
         preset: "published" for the priors, effects and weight scaling of Vedensky, Parker and
             Holan, and with `longitudinal=False` for their separate fit of each wave.
         previous: False leaves the previous answer out.
         scaling: whether weights sum to the "effective" size (the default) or the "sample" size.
         calibrate: whether draws get the covariance that the design implies (they do by default).
         priors: by parameter, on your own scale, as in {"age": "normal(0, 0.1)"}.
-        method: the engine.
+        method: "gibbs", "nuts" or "variational". "auto" takes Gibbs, or NUTS where Gibbs cannot
+            fit the model or would crawl.
         chains, warmup: how many chains, and the iterations that each drops.
         draws: a fixed number for each chain. Without it, chains run until every parameter has
             R-hat 1.01 or less and an effective size of `ess`, or for `max_draws` each.
@@ -81,6 +89,11 @@ def fit(
     }
     plain |= {"seed": int(seed), "priors": {k: str(v) for k, v in (options.priors or {}).items()}}
     plain |= {"missing": plain_codes(missing), "scaling": options.weight_scaling}
+    if roles.design is not None:
+        plain["design"] = repr(roles.design)
+        plain["coding"] = coding and {
+            str(k): None if v is None else str(v) for k, v in coding.items()
+        }
     sizes = SampleSizes.of(survey)
     result = Fit(posterior, without, sizes, plain, len(survey.frame), survey.dropped, survey)
     for note in result.notes:

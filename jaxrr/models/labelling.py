@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from jaxrr.kernels.model import Position, Term
+from jaxrr.kernels.model import DEVICE, Position, Term
 from jaxrr.models.encoding import Encoding
 from jaxrr.models.structure import Structure
 
@@ -25,6 +25,10 @@ def labelled(structure: Structure, draws: Position) -> dict[str, Variable]:
         variables[term.name] = _variable(structure, effects, _columns(structure, term))
         for name, value in draws.hypers[term.name].items():
             hypers[f"{term.name}_{name}"] = _variable(structure, np.asarray(value), {})
+    if (randomizer := structure.encoding.randomizer) and (name := randomizer.extra):
+        # A covariate may have the same short name.
+        name = f"{DEVICE}_{name}" if name in structure.encoding.covariates.names else name
+        hypers[name] = Variable(np.asarray(draws.hypers[DEVICE]["extra"])[..., 0, 0, 0], {})
     return variables | hypers
 
 
@@ -98,6 +102,6 @@ def _columns(structure: Structure, term: Term) -> dict[str, list[Any]]:
         names = [(covariates.names + firsts)[at] for at in term.columns or ()]
         return {"coefficient" if term.name == "coefficients" else "covariate": names}
     if term.columns is not None:
-        return {"basis": [at + 1 for at in term.columns]}
+        return {f"{term.name}_column": [at + 1 for at in range(len(term.columns))]}
     grouping = encoding.groups[term.factor]
     return {"area" if term.factor == "area" else f"{grouping.name}_level": grouping.labels}

@@ -8,18 +8,24 @@ import numpy as np
 import pandas as pd
 
 from jaxrr import diagnostics
+from jaxrr.errors import InputError
 from jaxrr.kernels.model import Model, Position
 from jaxrr.models.calibration import calibrated, needs_calibration
 from jaxrr.models.labelling import Variable, labelled, row_names
+from jaxrr.models.prediction import in_order
 from jaxrr.models.records import roomy
 from jaxrr.models.settings import Options
 from jaxrr.models.structure import Collapsed, Structure, as_floats, build_structure, padded_cells
 from jaxrr.models.survey import Survey
 from jaxrr.runner.chains import MOST_R_HAT, Mixing, Stopping, run_chains
-from jaxrr.runner.engines import Engine, Gibbs
+from jaxrr.runner.engines import Engine, Gibbs, Nuts, Variational
 from jaxrr.runner.progress import progress_bar
 
 BLOCK = 250  # draws of one chain between looks at the mixing
+CAREFUL_ACCEPTANCES = (0.95, 0.99)  # NUTS starts again with shorter steps after a divergence
+VARIATIONAL_DRAWS = 500  # in place of each chain
+# Gibbs crawls when the data hold less than this share of the information that ω does.
+LEAST_SHARE, LEAST_SHARE_WITH_VARIANCES = 0.2, 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +57,24 @@ class Posterior:
         return Mixing(table["ess"].min(skipna=False), table["r_hat"].max(skipna=False))
 
     @property
+    def divergences(self) -> int | None:
+        """Among the kept draws. None for an engine that has none."""
+        return int(self.statistics["diverging"].sum()) if "diverging" in self.statistics else None
+
+    @property
     def warning(self) -> str | None:
+        if self.method == "variational":
+            unsettled = "The variational bound had not settled. Fit again with method='gibbs'."
+            return None if self.statistics["converged"].all() else unsettled
+        diverged = (
+            f"{self.divergences} of the draws ended in a divergence, so the tails may be too "
+            "short. Fit again with tighter priors, or fewer terms."
+        )
+        warnings = [self._unmixed, diverged if self.divergences else None]
+        return " ".join(filter(None, warnings)) or None
+
+    @property
+    def _unmixed(self) -> str | None:
         if (mixing := self.mixing).is_good(self.wanted_ess):
             return None
         return (
@@ -72,13 +95,39 @@ def thinned(draws: Position, most: int) -> Position:
 
 
 def choose_engine(options: Options, structure: Structure, data: Collapsed, block: int) -> Engine:
+    method, model = options.method, structure.model
+    if method == "auto":
+        suits = model.is_binomial and (options.published or not _gibbs_crawls(model, data))
+        method = "gibbs" if suits else "nuts"
+    if method == "nuts":
+        return Nuts(100 if options.warmup is None else options.warmup, block)
+    if not model.is_binomial:
+        cause = "the cumulative family" if model.device is None else "randomized answers"
+        raise InputError(f"method={method!r} cannot fit {cause}. Use 'nuts', or leave it out.")
+    if method == "variational":
+        return Variational(block)
     usual = 500 if options.published else 150
     return Gibbs(usual if options.warmup is None else options.warmup, block)
 
 
+def _gibbs_crawls(model: Model, data: Collapsed) -> bool:
+    """Compares Σn·p(1 − p) with ΣE[ω] at the overall shares, over the steps that share effects."""
+    reached = np.cumsum(np.asarray(data.cells.counts).sum(axis=1)[::-1])[::-1]
+    share = (reached[1:] + 0.5) / (reached[:-1] + 1)
+    logit = np.abs(np.log(share / (1 - share))) + 1e-6
+    parts = (reached[:-1] + 1) * np.stack([share * (1 - share), np.tanh(logit / 2) / (2 * logit)])
+    information, assumed = parts if model.family.separate else parts.sum(axis=1)
+    variances = any(model.hyperpriors.values())
+    return np.min(information / assumed) < (
+        LEAST_SHARE_WITH_VARIANCES if variances else LEAST_SHARE
+    )
+
+
 def adjusted(draws: Position, model: Model, data: Collapsed, options: Options) -> Position:
-    wanted = options.calibrated and needs_calibration(data.records)
-    return calibrated(draws, model, data) if wanted else draws
+    if not (options.calibrated and needs_calibration(data.records)):
+        return draws
+    draws = calibrated(draws, model, data)
+    return draws._replace(effects=in_order(model, draws.effects))
 
 
 def sample_posterior(
@@ -104,12 +153,16 @@ def sample_posterior(
             finished.append(posterior if final is draws else posterior_of(final))
         return finished[0].mixing if finished else raw
 
-    until_mixed = options.draws is None
-    stopping = Stopping(
-        mixing if until_mixed else None, options.ess, options.draws or options.max_draws
-    )
+    count, fixed = options.chains, options.draws
+    if isinstance(engine, Variational):  # its draws are independent, so one fit serves for all
+        count, fixed = 1, count * (fixed or VARIATIONAL_DRAWS)
+    stopping = Stopping(None if fixed else mixing, options.ess, fixed or options.max_draws)
     with jax.enable_x64(double), progress_bar(label, progress) as report:
-        chains = run_chains(model, engine, options.chains, seed, stopping, report)
+        chains = run_chains(model, engine, count, seed, stopping, report)
+        for acceptance in CAREFUL_ACCEPTANCES:
+            if isinstance(engine, Nuts) and chains.statistics["diverging"].any():
+                careful = replace(engine, acceptance=acceptance)
+                chains = run_chains(model, careful, count, seed, stopping, report)
         last = (
             finished[0] if finished else posterior_of(adjusted(chains.draws, model, data, options))
         )

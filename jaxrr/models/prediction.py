@@ -10,6 +10,7 @@ import numpy as np
 from jaxrr.kernels.model import Factor, Model, Position, Term
 from jaxrr.kernels.prediction import Population, domain_totals
 from jaxrr.models.encoding import Located
+from jaxrr.models.profiles import with_borrowed_profiles
 from jaxrr.models.records import combinations, padded, roomy
 from jaxrr.models.structure import Structure, as_floats
 from jaxrr.runner.batches import compiled, on_cpu
@@ -72,8 +73,10 @@ def _tiled(index: dict[str, np.ndarray], counts: np.ndarray, domains: np.ndarray
     shares = np.divide(counts, totals, out=np.zeros(len(counts)), where=totals > 0)
     owners = padded(np.repeat(np.arange(len(sizes), dtype=np.int32), tiles), blocks * per_block)
     codes = {name: spread(values, np.int32) for name, values in index.items()}
-    arrays = jax.device_put((spread(shares, np.float32), codes, owners.reshape(blocks, -1)))
-    return Population(*arrays, roomy(len(sizes), least=16))
+    size = roomy(len(sizes), least=16)
+    return jax.device_put(
+        Population(spread(shares, np.float32), codes, owners.reshape(blocks, -1), size)
+    )
 
 
 def predict(part: Part, effects: dict[str, np.ndarray]) -> Shares:
@@ -96,7 +99,7 @@ def predict(part: Part, effects: dict[str, np.ndarray]) -> Shares:
 
 
 def with_own_noise(shares: Shares, rng: np.random.Generator) -> np.ndarray:
-    """Add the finite population's noise, correlated between categories as multinomial counts are."""
+    """Add the finite population's noise, correlated as the counts of a multinomial are."""
     expected, root = shares.expected, np.sqrt(shares.expected)
     noise = rng.standard_normal(expected.shape, np.float32)
     noise -= root * (root * noise).sum(axis=1, keepdims=True)
@@ -122,8 +125,9 @@ def extended(
     factors = dict(model.factors)
     for name in structure.encoding.groups:
         if (levels := int(cells.index[name].max()) + 1) > factors[name].levels:
-            factors[name] = Factor(levels)
-    wider = replace(model, factors=factors, times=cells.times)  # type: ignore[arg-type]
+            values = factors[name].values
+            factors[name] = Factor(levels, None if values is None else padded(values, levels))
+    wider = replace(model, factors=factors, times=cells.times)
     for term in model.terms:
         known, (waves, steps, columns) = draws.effects[term.name], wider.shape(term)
         _, old_waves, _, old_columns = known.shape
@@ -134,7 +138,13 @@ def extended(
         full[:, :old_waves, :, :old_columns] = known
         for block, seen in ((full[..., :old_columns], old_waves), (full[..., old_columns:], 0)):
             _fill_waves(block, seen, cells.times[:waves], term, draws.hypers[term.name], rng)
-    return replace(structure, model=wider), effects
+    effects = with_borrowed_profiles(wider, effects, rng)
+    return replace(structure, model=wider), in_order(model, effects)
+
+
+def in_order(model: Model, effects: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Sort cumulative cutpoints that were stretched, or drawn from their prior, one by one."""
+    return effects | {name: -np.sort(-effects[name], axis=-2) for name in model.ordered}
 
 
 def _fill_waves(
@@ -149,7 +159,7 @@ def _fill_waves(
 
     def transition(wave: int, gap: float) -> tuple[np.ndarray, np.ndarray]:
         own = {name: value[:, min(wave, value.shape[1] - 1)] for name, value in hyper.items()}
-        variance, slope = term.prior.transition(own, np.float32(gap))  # type: ignore[arg-type]
+        variance, slope = term.prior.transition(own, np.float32(gap))
         return np.asarray(variance), np.asarray(0 if slope is None else slope)
 
     for wave in range(seen, len(times)):

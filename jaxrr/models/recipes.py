@@ -6,8 +6,10 @@ from typing import NamedTuple
 from jaxrr.kernels.hyperpriors import HalfNormal, InverseGammaVariance, Uniform
 from jaxrr.kernels.model import Term
 from jaxrr.kernels.priors import AutoRegressive, Exchangeable, Normal, Prior, RandomWalk, Stationary
+from jaxrr.models.profiles import PROFILE
 
 Columns = tuple[int, ...]
+SMOOTHEST = 8  # spatial patterns that may differ by step
 
 
 class Ingredients(NamedTuple):
@@ -15,11 +17,13 @@ class Ingredients(NamedTuple):
 
     categories: int
     ordinal: bool
+    cumulative: bool  # ordinal, with nothing but the cutpoints differing by step
     intercept: bool
     waves: bool  # more than one
     previous: bool
     areas: bool
     basis: Columns  # of the areas' values; none without an adjacency
+    profile: Columns  # of the areas' values too; none where there are few areas
     fixed: Columns  # of the covariates' values, with known prior
     shrunk: dict[str, Columns]  # the levels of each factor that is shrunk
     groups: dict[str, str]  # the factor of each (1 | group), by its label
@@ -39,7 +43,8 @@ def published_terms(has: Ingredients, longitudinal: bool) -> Iterator[Term]:
     apart, variance = has.waves and not longitudinal, InverseGammaVariance(0.1, 0.1)
     known = Normal(0.0, 3**0.5)
     if has.ordinal:
-        yield Term("cutpoints", _baseline_factor(has), known, by_wave=has.waves, by_step=True)
+        by_wave = apart if has.cumulative else has.waves
+        yield Term("cutpoints", _baseline_factor(has), known, by_wave=by_wave, by_step=True)
     elif has.intercept:
         yield Term("Intercept", "constant", known, by_wave=apart)
     if has.fixed:
@@ -58,7 +63,7 @@ def default_terms(has: Ingredients) -> Iterator[Term]:
     """Lasting effects, and shrunk departures from them by wave and by step."""
     main, departure = Exchangeable(HalfNormal(1.0)), Exchangeable(HalfNormal(0.25))
     drift = Stationary(HalfNormal(0.25), Uniform(0.0, 0.995))
-    steps = has.ordinal and has.categories > 2
+    steps = has.ordinal and has.categories > 2 and not has.cumulative
 
     if has.ordinal or has.intercept or has.previous:
         name, factor = "cutpoints" if has.ordinal else "Intercept", _baseline_factor(has)
@@ -80,6 +85,10 @@ def default_terms(has: Ingredients) -> Iterator[Term]:
         yield Term("area_effects", "area", main)
         if has.basis:
             yield Term("spatial_effects", "area", main, has.basis)
+        if has.profile:
+            yield Term(PROFILE, "area", main, has.profile)
+        if steps and (columns := has.basis[:SMOOTHEST] + has.profile):
+            yield Term("patterns_by_step", "area", departure, columns, by_step=True)
         if steps:
             yield Term("area_by_step", "area", departure, by_step=True)
         if has.waves:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from jaxrr.models import checking, display
+from jaxrr.models import checking, display, respondents
 from jaxrr.models.domains import Domains, summary_of, with_warning
 from jaxrr.models.encoding import Encoding
 from jaxrr.models.posterior import Posterior
@@ -157,6 +157,29 @@ class Fit:
         )
         table = summary_of(self._parts(request, False, seed), level, cv=False)
         return table.drop(columns="sample_size").rename(columns={" row": "row"})
+
+    def marginal_effects(
+        self,
+        variables: str | Sequence[str] | None = None,
+        data: Any = None,
+        *,
+        level: float = 0.95,
+        seed: int = 0,
+    ) -> pd.DataFrame:
+        """Each covariate's effect on each category's probability, averaged with the weights.
+
+        A number's effect is a slope, and a category's is its difference from the first. A loaded
+        fit needs the survey again, as `data`.
+        """
+        survey = checking.survey_of(self, data)
+        return respondents.marginal_effects(self, survey, variables, level, seed)
+
+    def trait_probabilities(self, data: Any = None, *, seed: int = 0) -> pd.DataFrame:
+        """P(true category | covariates, randomized answer) for each respondent.
+
+        `row` counts the survey's rows from 0. A loaded fit needs the survey again, as `data`.
+        """
+        return respondents.trait_probabilities(self, checking.survey_of(self, data), seed)
 
     def save(self, path: str | Path) -> None:
         """Write one netCDF file, whole or not at all, that holds no respondent's row."""

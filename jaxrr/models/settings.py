@@ -6,12 +6,14 @@ from difflib import get_close_matches
 from numbers import Integral
 from typing import Any
 
+from jaxrr import designs
+from jaxrr.designs.base import check_design
 from jaxrr.errors import InputError, listed
 from jaxrr.survey.scaling import SCALINGS
 from jaxrr.tables import Missing
 
-FAMILIES = ("binary", "binomial", "nominal", "ordinal")
-METHODS = ("auto", "gibbs")
+FAMILIES = ("binary", "binomial", "nominal", "ordinal", "cumulative")
+METHODS = ("auto", "gibbs", "nuts", "variational")
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class Roles:
     adjacency: Any = None
     order: Sequence[Any] | None = None
     missing: Missing = ()
+    design: designs.Design | None = None
+    coding: Mapping[Any, Any] | None = None
 
     def __post_init__(self) -> None:
         check_choice("family", self.family, FAMILIES)
@@ -40,6 +44,15 @@ class Roles:
             raise InputError("family='binomial' and trials go together. Give both or neither.")
         if self.adjacency is not None and self.area is None:
             raise InputError("An adjacency needs `area`, the column that holds its labels.")
+        if isinstance(self.design, str):
+            vars(self)["design"] = designs.parse(self.design)
+        if self.design is not None:
+            check_design(self.design)
+        if self.coding is not None and (self.design is None or self.trials is not None):
+            raise InputError(
+                "`coding` translates the answers to a `design`, one in each row. For a direct "
+                "question, give `order` and `missing`."
+            )
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,8 @@ from jaxrr.errors import InputError
 from jaxrr.files import replacing
 from jaxrr.formulas import Covariates
 from jaxrr.kernels import families, hyperpriors, priors
-from jaxrr.kernels.model import Cells, Factor, Model, Position, Term
+from jaxrr.kernels.model import Cells, Device, Factor, Model, Position, Term
+from jaxrr.models.devices import Randomizer
 from jaxrr.models.encoding import Encoding
 from jaxrr.models.groups import Grouping
 from jaxrr.models.posterior import Posterior
@@ -35,9 +36,9 @@ _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
 # The names of these classes and of their fields are the format: a change needs a new VERSION.
 _BY_FIELDS: tuple[Any, ...] = (
-    *(Fit, Posterior, Structure, Encoding, Grouping, SampleSizes),
-    *(Model, Cells, Factor, Term, Position),
-    *(families.Sequential, families.StickBreaking),
+    *(Fit, Posterior, Structure, Encoding, Randomizer, Grouping, SampleSizes),
+    *(Model, Cells, Device, Factor, Term, Position),
+    *(families.Sequential, families.StickBreaking, families.Cumulative),
     *(priors.Normal, priors.Exchangeable, priors.RandomWalk),
     *(priors.Stationary, priors.AutoRegressive),
     *(hyperpriors.HalfNormal, hyperpriors.InverseGammaVariance, hyperpriors.Uniform),

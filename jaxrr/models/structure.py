@@ -1,15 +1,16 @@
 """A model's terms before it has data, and the model once it has."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import numpy as np
 
 from jaxrr.errors import InputError
-from jaxrr.kernels.families import Sequential, StickBreaking
-from jaxrr.kernels.model import Cells, Factor, Model
+from jaxrr.kernels.families import Cumulative, Family, Sequential, StickBreaking
+from jaxrr.kernels.model import Cells, Device, Factor, Model
 from jaxrr.models.encoding import Encoding
+from jaxrr.models.profiles import LEAST_AREAS, area_profiles, profile_columns
 from jaxrr.models.recipes import Ingredients, default_terms, published_terms
 from jaxrr.models.records import Records, collapse, padded, padded_index, roomy
 from jaxrr.models.settings import Options
@@ -18,8 +19,10 @@ from jaxrr.models.survey import Survey
 from jaxrr.models.user_priors import covariates_with_priors, with_priors
 from jaxrr.survey.scaling import scaled_weights
 
+Tree = TypeVar("Tree")
 SHRUNK_LEVELS = 5  # a factor with this many levels or more is shrunk by default
 FLOAT32_TRIALS = 1e5  # past this, rounding in the precision shows in the draws
+_FAMILIES: dict[str, Family] = {"nominal": StickBreaking(), "cumulative": Cumulative()}
 
 
 class Capacity(NamedTuple):
@@ -65,14 +68,24 @@ class Structure:
         wide = np.zeros((_roomy_patterns(len(values)), values.shape[1] + len(firsts)), values.dtype)
         wide[: len(values), : values.shape[1]] = values
         wide[: len(values), values.shape[1] :] = np.transpose(firsts)
-        factors = self.model.factors | {"covariates": Factor(len(wide), wide)}  # type: ignore[arg-type]
+        factors = self.model.factors | {"covariates": Factor(len(wide), wide)}
         return replace(self.model, factors=factors)
+
+    def with_profiles(self, records: Records, values: np.ndarray) -> "Structure":
+        """With the areas' profiles that these records show, if the model uses them."""
+        if not (columns := profile_columns(self.model)):
+            return self
+        area = self.model.factors["area"]
+        profiles = area_profiles(records, values, area.levels)
+        area = replace(area, values=np.hstack([np.asarray(area.values)[:, : columns[0]], profiles]))
+        return replace(self, model=replace(self.model, factors=self.model.factors | {"area": area}))
 
     def collapse(self, records: Records, scaling: str) -> Collapsed:
         waves, areas = records.index["wave"], records.index.get("area")
         weights = scaled_weights(records.weights, records.trials, waves, areas, scaling)
         records = replace(records, weights=weights, answers=np.argsort(self.order)[records.answers])
-        cells, cell = collapse(records, self.indexes, len(self.order))
+        arm = ["arm"] * (self.model.device is not None)
+        cells, cell = collapse(records, self.indexes + arm, len(self.order))
         return Collapsed(cells, records, cell)
 
     def needs_double(self, cells: Cells) -> bool:
@@ -85,35 +98,40 @@ def _roomy_patterns(count: int) -> int:
 
 def padded_cells(cells: Cells, size: int) -> Cells:
     counts = padded(np.asarray(cells.counts), size, axis=1)
-    return Cells(counts, padded_index(cells.index, size))  # type: ignore[arg-type]
+    return Cells(counts, padded_index(cells.index, size))
 
 
-def as_floats(model: Model, dtype: type) -> Model:
+def as_floats(tree: Tree, dtype: type) -> Tree:
     """One float type throughout, whatever JAX's default is."""
 
     def cast(leaf: object) -> np.ndarray:
         array = np.asarray(leaf)
         return array.astype(dtype, copy=False) if array.dtype.kind == "f" else array
 
-    return jax.tree.map(cast, model)
+    return jax.tree.map(cast, tree)
 
 
 def build_structure(survey: Survey, options: Options) -> Structure:
     encoding, records, priors = survey.encoding, survey.records, options.priors or {}
     covariates, categories = encoding.covariates, len(encoding.categories)
     shrunk = {} if options.published else _shrunk_factors(encoding, options)
-    basis = None
+    areas = len(encoding.groups.get("area", ()))
+    basis = profiles = np.zeros((areas, 0))
     if encoding.edges is not None and len(encoding.edges):
         make_basis = adjacency_basis if options.published else smooth_basis
-        basis = make_basis(len(encoding.groups["area"]), encoding.edges)
+        basis = make_basis(areas, encoding.edges)
+    if areas >= LEAST_AREAS and not options.published:
+        profiles = area_profiles(records, survey.values, areas)
     has = Ingredients(
         categories=categories,
-        ordinal=encoding.family == "ordinal",
+        ordinal=encoding.family in ("ordinal", "cumulative"),
+        cumulative=encoding.family == "cumulative",
         intercept=covariates.intercept,
         waves=len(encoding.times) > 1,
         previous="previous" in records.index and options.previous and options.longitudinal,
         areas="area" in encoding.groups,
-        basis=() if basis is None else tuple(range(basis.shape[1])),
+        basis=tuple(range(basis.shape[1])),
+        profile=tuple(range(basis.shape[1], basis.shape[1] + profiles.shape[1])),
         fixed=tuple(i for label, at in covariates.terms.items() if label not in shrunk for i in at),
         shrunk=shrunk,
         groups={one.name: factor for factor, one in encoding.groups.items() if factor != "area"},
@@ -125,24 +143,33 @@ def build_structure(survey: Survey, options: Options) -> Structure:
     factors |= {
         "constant": Factor(1),
         "covariates": Factor(0),
-        "previous": Factor(categories + 1, np.eye(categories + 1)[:, 1:]),  # type: ignore[arg-type]
+        "previous": Factor(categories + 1, np.eye(categories + 1)[:, 1:]),
     }
-    if basis is not None:
-        factors["area"] = Factor(len(basis), basis)  # type: ignore[arg-type]
+    if has.basis or has.profile:
+        factors["area"] = Factor(areas, np.hstack([basis, profiles]))
     model = Model(
-        Cells(np.zeros((categories, 0)), {}),  # type: ignore[arg-type]
+        Cells(np.zeros((categories, 0)), {}),
         {term.factor: factors[term.factor] for term in terms},
         terms,
-        StickBreaking() if encoding.family == "nominal" else Sequential(),
-        encoding.times,  # type: ignore[arg-type]
+        _FAMILIES.get(encoding.family, Sequential()),
+        encoding.times,
     )
     order = np.arange(categories)
     if encoding.family == "nominal" and not options.published:
         # A rare category early in the stick mixes badly.
         order = np.argsort(-np.bincount(records.answers, minlength=categories), kind="stable")
+    model = replace(model, device=device_of(encoding, tuple(order)))
     # A prior on the intercept is on the user's scale only if the columns keep their own zero.
     centred = not (priors.keys() & {"Intercept", "cutpoints"} and covariates.centre.any())
     return Structure(encoding, model, tuple(order.tolist()), tuple(shrunk), centred)
+
+
+def device_of(encoding: Encoding, order: tuple[int, ...]) -> Device | None:
+    """With its answers and truths in the order that the steps meet them."""
+    if (randomizer := encoding.randomizer) is None:
+        return None
+    base, slope = (one[:, order][:, :, order] for one in (randomizer.base, randomizer.slope))
+    return Device(base, slope if randomizer.extra else None)
 
 
 def _shrunk_factors(encoding: Encoding, options: Options) -> dict[str, tuple[int, ...]]:

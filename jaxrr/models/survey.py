@@ -1,5 +1,6 @@
 """Reading a survey table into records."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,13 +8,14 @@ import pandas as pd
 
 from jaxrr.errors import InputError, listed
 from jaxrr.formulas import Covariates, Formula, parse
+from jaxrr.models.devices import decoded, meet, true_categories
 from jaxrr.models.encoding import Encoding
 from jaxrr.models.groups import Grouping
 from jaxrr.models.records import Records, combinations, previous_answers, previous_records
 from jaxrr.models.settings import Roles
 from jaxrr.models.spatial import read_adjacency
 from jaxrr.survey.weights import checked_weights, row_number
-from jaxrr.tables import as_frame
+from jaxrr.tables import as_frame, empty_rows
 from jaxrr.tables.labels import Levels, Waves, identifier_codes, response_levels
 
 MOST_CATEGORIES = 30
@@ -28,14 +30,18 @@ class Survey(NamedTuple):
     dropped: dict[str, int]  # rows left out, by the first column that they lack
 
 
-def read_survey(data: Any, roles: Roles) -> Survey:
+def read_survey(data: Any, roles: Roles, truths: bool = False) -> Survey:
+    """`truths` says that the answers have yet to pass through the design, as a study's have."""
     formula = parse(roles.formula)
     named = [formula.response, roles.trials, *formula.variables, roles.area, roles.time]
     named += [name for group in formula.groups for name in group]
+    named += () if roles.design is None else roles.design.columns
     needed = [name for name in dict.fromkeys(named) if name is not None]
     design = [name for name in (roles.weights, roles.unit, roles.strata, roles.cluster) if name]
     table = as_frame(data, columns=[*dict.fromkeys(needed + design)], missing=roles.missing)
     table = table.reset_index(drop=True)
+    if roles.design is not None and roles.trials is None and not truths:
+        table[formula.response] = decoded(table[formula.response], roles.design, roles)
     frame, dropped = _complete_rows(table, needed)
 
     covariates, pattern, values = Covariates.learn_and_encode(formula, frame)
@@ -46,13 +52,17 @@ def read_survey(data: Any, roles: Roles) -> Survey:
     if waves is not None:
         _check_size(roles.time, len(waves), MOST_WAVES, "waves", "Round it to weeks or months.")
         index["wave"] = waves.codes(frame[roles.time])
-    categories = _categories(frame[formula.response], roles)
+    categories = _categories(frame[formula.response], roles, truths)
     encoding = Encoding(roles.family, covariates, categories, roles.time, waves, groups, edges)
+    if roles.design is not None:
+        randomizer, index["arm"] = meet(roles.design, frame)
+        encoding = replace(encoding, randomizer=randomizer)
 
     units = None if roles.unit is None else _units(table[roles.unit])
     if units is not None:
         previous = _previous(table, units, encoding, roles)[frame.index]
-        index |= {"previous": previous} if previous.any() else {}
+        # A previous randomized answer is not the previous truth, and so is no covariate.
+        index |= {"previous": previous} if previous.any() and roles.design is None else {}
         units = units[frame.index]
     strata, clusters = (_design_codes(frame, name) for name in (roles.strata, roles.cluster))
     if strata is not None and clusters is not None:
@@ -66,11 +76,11 @@ def read_survey(data: Any, roles: Roles) -> Survey:
 
 
 def _complete_rows(table: pd.DataFrame, names: list[str]) -> tuple[pd.DataFrame, dict[str, int]]:
-    kept, dropped = np.ones(len(table), bool), {}
+    kept, dropped = np.ones(len(table), bool), {names[0]: n} if (n := empty_rows(table)) else {}
     for name in names:
         lacking = kept & table[name].isna().to_numpy()
         if lacking.any():
-            dropped[name], kept = int(lacking.sum()), kept & ~lacking
+            dropped[name], kept = dropped.get(name, 0) + int(lacking.sum()), kept & ~lacking
     if not kept.any():
         cause = f"each lacks one of {listed(dropped)}" if dropped else "the table is empty"
         raise InputError(f"No row can be used: {cause}.")
@@ -92,10 +102,15 @@ def _groups(
     return groups, edges
 
 
-def _categories(column: pd.Series, roles: Roles) -> Levels:
+def _categories(column: pd.Series, roles: Roles, truths: bool) -> Levels:
+    designed = None if roles.design is None else true_categories(roles.design, roles)
     if roles.family == "binomial":
         return Levels(("failure", "success"))
-    categories = response_levels(column, roles.family, roles.order)
+    family = "ordinal" if roles.family == "cumulative" else roles.family
+    if designed is None or (truths and family == "binary" and designed.values == (0, 1)):
+        categories = response_levels(column, family, roles.order)
+    else:
+        categories = designed
     _check_size(column.name, len(categories), MOST_CATEGORIES, "categories", "Merge some.")
     return categories
 
@@ -126,7 +141,7 @@ def _answers(
             f"in {frame[roles.trials].iloc[at]} trials. {encoding.response!r} must be a whole "
             f"number from 0 to {roles.trials!r}."
         )
-    if not counts.any(axis=0).all():
+    if roles.design is None and not counts.any(axis=0).all():
         raise InputError(f"{encoding.response!r} has a single category: no success or no failure.")
     rows, answers = np.nonzero(counts)
     return rows, answers.astype(np.int32), counts[rows, answers]

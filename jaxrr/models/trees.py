@@ -1,6 +1,7 @@
 """Draws as `xarray.DataTree`s in ArviZ's layout."""
 
 from dataclasses import replace
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -18,7 +19,7 @@ from jaxrr.models.labelling import label_texts
 from jaxrr.models.prediction import extended
 from jaxrr.models.records import combinations, roomy
 from jaxrr.models.settings import check_count
-from jaxrr.models.structure import as_floats, padded_cells
+from jaxrr.models.structure import as_floats, device_of, padded_cells
 from jaxrr.models.survey import Survey
 from jaxrr.runner.batches import compiled
 
@@ -72,7 +73,8 @@ def _tree(fit: "Fit", groups: dict[str, xarray.Dataset]) -> xarray.DataTree:
 
 
 def _sampled(fit: "Fit") -> dict[str, xarray.Dataset]:
-    variables, labels = {}, {}
+    variables = {}
+    labels: dict[str, np.ndarray] = {}
     for name, variable in fit.posterior.variables.items():
         variables[_safe(name)] = ((*_SAMPLE, *map(_safe, variable.labels)), variable.draws)
         labels |= {_safe(axis): _coordinate(values) for axis, values in variable.labels.items()}
@@ -95,8 +97,8 @@ def _coordinate(labels: list[Any]) -> np.ndarray:
     return array if array.dtype.kind in "iuf" else np.array(label_texts(labels))
 
 
-def _log_probabilities(effects: dict[str, Array], model: Model) -> Float[Array, "cell category"]:
-    return jnp.transpose(model.family.log_probabilities(model.logits(effects)))
+def _log_probabilities(position: Position, model: Model) -> Float[Array, "cell answer"]:
+    return jnp.transpose(model.log_answers(model.logits(position.effects), position.hypers))
 
 
 def _pointwise(fit: "Fit", survey: Survey, draws: Position, seed: int) -> tuple[np.ndarray, ...]:
@@ -113,17 +115,23 @@ def _pointwise(fit: "Fit", survey: Survey, draws: Position, seed: int) -> tuple[
     located.index["previous"] = np.zeros(rows, np.int32)
     located.index["previous"][records.rows] = records.index.get("previous", 0)
     structure, effects = extended(structure, draws, located, rng)
-    cell, example = combinations([located.index[name] for name in structure.indexes])
-    index = {name: located.index[name][example] for name in structure.indexes}
+    index = {name: located.index[name] for name in structure.indexes}
+    if "arm" in records.index:
+        index["arm"] = np.zeros(rows, np.int32)
+        index["arm"][records.rows] = records.index["arm"]
+    cell, example = combinations(list(index.values()))
+    index = {name: codes[example] for name, codes in index.items()}
     cells = padded_cells(Cells(np.zeros((categories, len(example))), index), roomy(len(example)))
     model = replace(structure.with_values(located.values), cells=cells)
+    model = replace(model, device=device_of(survey.encoding, structure.order))
     model = jax.device_put(as_floats(model, np.float32))
 
     binomial, shape = fit.encoding.family == "binomial", (len(jax.tree.leaves(draws)[0]), rows)
     replicated = np.empty(shape, np.int64 if binomial else np.int8)
     log_likelihood = np.empty(shape, np.float32)
     for at in range(shape[0]):
-        by_cell = compiled(_log_probabilities)({k: one[at] for k, one in effects.items()}, model)
+        position = jax.tree.map(itemgetter(at), Position(effects, draws.hypers))
+        by_cell = compiled(_log_probabilities)(position, model)
         logs = np.asarray(by_cell)[:, np.argsort(structure.order)][cell]
         log_likelihood[at] = weights * (orderings + (counts * logs).sum(axis=1))
         if binomial:

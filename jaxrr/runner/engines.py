@@ -51,6 +51,52 @@ class Gibbs:
         return (last.position, jnp.zeros_like(warmup)), draws, {}
 
 
+@pytree
+class Nuts:
+    warmup: int
+    block: int = static()
+    acceptance: float = 0.85  # that the step size is tuned to
+    name: str = static(default="nuts")
+
+    def start(self, key: PRNGKeyArray, model: Model) -> PyTree:
+        from jaxrr.kernels.no_u_turn import nuts
+
+        return nuts(model).init(None, key), jnp.asarray(self.warmup, jnp.int32)
+
+    def advance(
+        self, key: PRNGKeyArray, model: Model, state: PyTree, thin: int | Array
+    ) -> tuple[PyTree, Position, dict[str, Array]]:
+        from jaxrr.kernels.no_u_turn import nuts
+
+        (first, warmup), kernel = state, nuts(model, self.warmup, self.acceptance)
+        last, kept = run_chain(key, kernel, first, self.block, warmup, thin, _with_statistics)
+        return (last, jnp.zeros_like(warmup)), *kept
+
+
+@pytree
+class Variational:
+    block: int = static()
+    warmup: int = static(default=0)
+    name: str = static(default="variational")
+
+    def start(self, key: PRNGKeyArray, model: Model) -> PyTree:
+        from jaxrr.kernels.gaussian_bound import variational
+
+        return variational(model).init(None, key)
+
+    def advance(
+        self, key: PRNGKeyArray, model: Model, state: PyTree, thin: int | Array
+    ) -> tuple[PyTree, Position, dict[str, Array]]:
+        from jaxrr.kernels.gaussian_bound import variational
+
+        last, kept = run_chain(key, variational(model), state, self.block, keep=_with_statistics)
+        return last, *kept
+
+
+def _with_statistics(state: PyTree, info: PyTree) -> tuple[Position, dict[str, Array]]:
+    return state.position, info._asdict()
+
+
 def keys_from(seed: int, *path: int, count: int = 1) -> np.ndarray:
     """Raw keys that depend only on the seed and the path, made without compiling anything."""
     words = np.random.SeedSequence(seed, spawn_key=path).generate_state(2 * count)

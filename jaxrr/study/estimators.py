@@ -38,6 +38,8 @@ def build_estimators(
             estimators[name] = Plain(given, population, level)
             continue
         check_design_is_unsaid(given, allow_none=True)
+        if "design" in given:
+            raise InputError(f"Give `design` to the whole study, and not to {name!r} alone.")
         roles, options = split_settings({"chains": 1, **settings, **given})
         same = not given.keys() & {field.name for field in fields(Roles)} - {*FROM_THE_DESIGN}
         survey = population.survey if same else _read_again(name, population, roles)
@@ -85,7 +87,7 @@ def _resolved(given: Any) -> Any:
 
 
 def _read_again(name: str, population: Population, roles: Roles) -> Survey:
-    survey, ours = read_survey(population.table, roles), population.survey.encoding
+    survey, ours = read_survey(population.table, roles, truths=True), population.survey.encoding
     if survey.dropped:
         raise InputError(
             f"Estimator {name!r} needs {listed(survey.dropped)}, which some of the population "

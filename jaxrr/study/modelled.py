@@ -3,15 +3,17 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jaxtyping import Array, PyTree
 
-from jaxrr.kernels.model import Cells, Model, Position
+from jaxrr.kernels.model import Cells, Factor, Model, Position
 from jaxrr.models.encoding import Located
 from jaxrr.models.posterior import Posterior, adjusted, choose_engine, thinned
 from jaxrr.models.prediction import Shares, central_interval, lay_out, predict, with_own_noise
+from jaxrr.models.profiles import with_borrowed_profiles
 from jaxrr.models.records import previous_answers, previous_records, roomy
 from jaxrr.models.settings import Options
 from jaxrr.models.structure import Capacity, Collapsed, as_floats, build_structure, padded_cells
@@ -28,9 +30,26 @@ PREDICTED_DRAWS = 512
 SPARE_SDS = 5  # of padding, above the mean size of a sample
 
 
-def _fit(job: tuple[Array, Cells], model: Model, engine: Engine) -> PyTree:
-    start_key, key = jax.random.split(typed(job[0]))
-    model = replace(model, cells=job[1])
+class _Job(NamedTuple):
+    """What differs between the fits of one program."""
+
+    key: Array
+    cells: Cells
+    areas: dict[str, Factor]
+
+
+class _Sampled(NamedTuple):
+    data: Collapsed
+    areas: dict[str, Factor]  # with this sample's own profiles; empty if the model has no areas
+
+
+def _with_areas(model: Model, areas: dict[str, Factor]) -> Model:
+    return replace(model, factors=model.factors | areas)
+
+
+def _fit(job: _Job, model: Model, engine: Engine) -> PyTree:
+    start_key, key = jax.random.split(typed(job.key))
+    model = replace(_with_areas(model, job.areas), cells=job.cells)
     draws = engine.advance(key, model, engine.start(start_key, model), 1)[1]
     return jax.tree.map(lambda leaf: leaf.astype(np.float32), draws)
 
@@ -49,16 +68,15 @@ class Modelled:
         self.population, self.survey, self.options = population, survey, options
         self.ignored, self.level = ignored, level
         self.structure = build_structure(survey, options)
-        trials = [self._collapse(sample) for sample in pilots]
-        sizes = np.array([one.size for one in trials])
+        trials = [self._collapse(sample, np.zeros(2, int)) for sample in pilots]
+        sizes = np.array([one.data.size for one in trials])
         spread = np.maximum(sizes.std(axis=0, ddof=1), np.sqrt(sizes.mean(axis=0)))
-        self.capacity = Capacity(
-            *(-(-(sizes.mean(axis=0) + SPARE_SDS * spread) // 64) * 64).astype(int).tolist()
-        )
-        self.double = self.structure.needs_double(trials[0].cells)
+        room = np.ceil((sizes.mean(axis=0) + SPARE_SDS * spread) / 64) * 64
+        self.capacity = Capacity(*map(int, room))
+        self.double = self.structure.needs_double(trials[0].data.cells)
         self.model = as_floats(self.structure.with_values(survey.values), self._dtype)
         draws = options.draws or (PUBLISHED_DRAWS if options.published else DEFAULT_DRAWS)
-        self.engine = choose_engine(options, self.structure, trials[0], draws)
+        self.engine = choose_engine(options, self.structure, trials[0].data, draws)
         example = self._padded(trials[0], self.capacity)
         check_fits(example, options.chains * draws)
         self.job_bytes = options.chains * chain_bytes(example, draws)
@@ -87,32 +105,36 @@ class Modelled:
     def _dtype(self) -> type:
         return np.float64 if self.double else np.float32
 
-    def _collapse(self, sample: Sample) -> Collapsed:
+    def _collapse(self, sample: Sample, key: np.ndarray) -> _Sampled:
         unsaid = {"weights": np.ones(len(sample.rows)), "strata": None, "cluster": None}
-        hidden = {name.replace("cluster", "clusters"): unsaid[name] for name in self.ignored}
+        hidden: dict[str, Any] = {
+            name.replace("cluster", "clusters"): unsaid[name] for name in self.ignored
+        }
         records = sampled(self.survey.records, sample._replace(**hidden))
+        records = self.population.as_said(records, key)
         if self.structure.has_previous and records.units is not None:
             # A design may take only some of a unit's answers, and then the others are unknown.
             before = previous_records(records.units, records.index["wave"])
             records.index["previous"] = previous_answers(records.answers, before)
-        return self.structure.collapse(records, self.options.weight_scaling)
+        factors = self.structure.with_profiles(records, self.survey.values).model.factors
+        areas = {"area": factors["area"]} if "area" in factors else {}
+        return _Sampled(self.structure.collapse(records, self.options.weight_scaling), areas)
 
-    def _padded(self, data: Collapsed, capacity: Capacity) -> Model:
-        model = replace(
-            self.model, cells=padded_cells(data.cells, capacity.cells), rows=capacity.rows
-        )
+    def _padded(self, one: _Sampled, capacity: Capacity) -> Model:
+        cells = padded_cells(one.data.cells, capacity.cells)
+        model = replace(_with_areas(self.model, one.areas), cells=cells, rows=capacity.rows)
         return as_floats(model, self._dtype)
 
     def __call__(self, replicates: Sequence[Replicate], width: int) -> list[Outcome]:
         threads, chains = cores() // workers(), self.options.chains
-        data = list(in_threads(lambda one: self._collapse(one.sample), replicates, threads))
-        capacity, largest = self.capacity, np.max([one.size for one in data], axis=0)
+        data = list(in_threads(lambda one: self._collapse(one.sample, one.key), replicates, threads))
+        capacity, largest = self.capacity, np.max([one.data.size for one in data], axis=0)
         if (largest > capacity).any():  # a freak sample costs a compilation, and loses no row
             capacity = Capacity(*(roomy(int(size)) for size in np.maximum(largest, capacity)))
         models = [self._padded(one, capacity) for one in data]
         jobs = [
-            (replicate.key + np.uint32(chain), model.cells)
-            for replicate, model in zip(replicates, models, strict=True)
+            _Job(replicate.key + np.uint32(chain), model.cells, as_floats(one.areas, self._dtype))
+            for replicate, model, one in zip(replicates, models, data, strict=True)
             for chain in range(chains)
         ]
         jobs = [jobs[at % len(jobs)] for at in range(width * chains)]
@@ -128,23 +150,22 @@ class Modelled:
             return list(in_threads(finish, range(len(replicates)), threads))
 
     def _outcome(
-        self, replicate: Replicate, model: Model, data: Collapsed, draws: Position, seconds: float
+        self, replicate: Replicate, model: Model, one: _Sampled, draws: Position, seconds: float
     ) -> Outcome:
         start = time.perf_counter()
         if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(draws)):
             return Outcome.failed(self.population, seconds, "the sampler failed numerically")
         kept = jax.tree.map(lambda leaf: leaf[None], thinned(draws, PREDICTED_DRAWS))
-        effects = {
-            k: one[0] for k, one in adjusted(kept, model, data, self.options).effects.items()
-        }
-        parts = [predict(part, effects) for part in self.parts]
-        shares = Shares(*map(np.concatenate, zip(*parts, strict=True)))
-        drawn = with_own_noise(shares, np.random.default_rng(replicate.key))
-        average = self.population.average
-        drawn = (average.astype(np.float32) @ drawn.reshape(len(drawn), -1)).reshape(
-            -1, *drawn.shape[1:]
-        )
-        estimate = average @ shares.expected.mean(axis=2, dtype=float)
-        figures = np.stack([estimate, *central_interval(drawn, self.level)])
+        kept = thinned(adjusted(kept, model, one.data, self.options), PREDICTED_DRAWS)
+        rng, areas = np.random.default_rng(replicate.key), as_floats(one.areas, np.float32)
+        effects = with_borrowed_profiles(model, kept.effects, rng)
+        parts = [
+            predict(part._replace(model=_with_areas(part.model, areas)), effects)
+            for part in self.parts
+        ]
+        shares, average = Shares(*map(np.concatenate, zip(*parts, strict=True))), self.population.average
+        drawn = average.astype(np.float32) @ with_own_noise(shares, rng).reshape(average.shape[1], -1)
+        interval = central_interval(drawn.reshape(-1, *shares.expected.shape[1:]), self.level)
+        figures = np.stack([average @ shares.expected.mean(axis=2, dtype=float), *interval])
         seconds += time.perf_counter() - start
         return Outcome(figures, seconds, *Posterior(self.structure, draws, {}, "", 0, 0).mixing)

@@ -4,13 +4,14 @@ import inspect
 import threading
 import time
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
 
 from jaxrr.errors import InputError
 from jaxrr.models.groups import Grouping
+from jaxrr.study.devices import moment_estimates
 from jaxrr.study.population import MAIN, Population, positions, sampled
 from jaxrr.survey.direct import hajek, wald_interval
 from jaxrr.survey.sampling import Sample
@@ -36,8 +37,10 @@ class Outcome(NamedTuple):
 
 
 class Estimator(Protocol):
-    description: str
     job_bytes: float  # of a device's memory, for one replicate
+
+    @property
+    def description(self) -> str: ...
 
     @property
     def fingerprint(self) -> str:
@@ -47,19 +50,20 @@ class Estimator(Protocol):
 
 
 class Direct:
-    description = "Hájek shares, with Wald intervals"
-    fingerprint = description
     job_bytes = 1.0
 
     def __init__(self, population: Population, level: float) -> None:
         self.population, self.level = population, level
+        self.randomizer = population.survey.encoding.randomizer
+        kind = f"moment estimates for {self.randomizer.text}" if self.randomizer else "Hájek shares"
+        self.description = self.fingerprint = f"{kind}, with Wald intervals"
 
     def __call__(self, replicates: Sequence[Replicate], width: int) -> list[Outcome]:
-        return [self._estimate(replicate.sample) for replicate in replicates]
+        return [self._estimate(replicate.sample, replicate.key) for replicate in replicates]
 
-    def _estimate(self, sample: Sample) -> Outcome:
+    def _estimate(self, sample: Sample, key: np.ndarray) -> Outcome:
         start, population = time.perf_counter(), self.population
-        records = sampled(population.survey.records, sample)
+        records = population.as_said(sampled(population.survey.records, sample), key)
         finest = population.finest[positions(population.survey.records, sample)[0]]
         each = np.repeat(np.arange(len(records)), records.trials.astype(int))
         records, figures = records.take(each), []
@@ -69,9 +73,12 @@ class Direct:
                 level.of_finest[finest[each]],
                 (len(level.keys), population.truth.shape[1]),
             )
-            estimate, sd, _ = hajek(
-                records.answers, records.weights, domains, *sizes, records.strata, clusters
-            )
+            if self.randomizer is None:
+                estimate, sd, _ = hajek(
+                    records.answers, records.weights, domains, *sizes, records.strata, clusters
+                )
+            else:
+                estimate, sd = moment_estimates(records, self.randomizer, domains, sizes[0])
             figures.append([estimate, *wald_interval(estimate, sd, self.level)])
         return Outcome(np.concatenate(figures, axis=1), time.perf_counter() - start)
 
@@ -97,12 +104,15 @@ class Plain:
             return self.description
 
     def __call__(self, replicates: Sequence[Replicate], width: int) -> list[Outcome]:
-        return [self._estimate(replicate.sample) for replicate in replicates]
+        return [self._estimate(replicate.sample, replicate.key) for replicate in replicates]
 
-    def _estimate(self, sample: Sample) -> Outcome:
+    def _estimate(self, sample: Sample, key: np.ndarray) -> Outcome:
         design = {"weight": sample.weights, "strata": sample.strata, "cluster": sample.clusters}
         columns = {name: values for name, values in design.items() if values is not None}
         rows = self.population.table.take(sample.rows).assign(**columns)
+        if (encoding := self.population.survey.encoding).randomizer is not None:
+            said = self.population.as_said(sampled(self.population.survey.records, sample), key)
+            rows[encoding.response] = encoding.categories.labels.take(said.answers)
         with self._one_at_a_time:
             start = time.perf_counter()
             try:
@@ -113,7 +123,7 @@ class Plain:
             seconds = time.perf_counter() - start
         return Outcome(self._figures(table), seconds)
 
-    def _figures(self, table: object) -> np.ndarray:
+    def _figures(self, table: Any) -> np.ndarray:
         """Domains of the other levels are left without an estimate."""
         main, what = self.population.levels[MAIN], f"the table from {self.description}"
         table = require_columns(

@@ -1,7 +1,7 @@
 """The population of a study, its domains, and their true shares."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from jaxrr.models.domains import RESULT_COLUMNS
 from jaxrr.models.records import Records, combinations
 from jaxrr.models.settings import Roles
 from jaxrr.models.survey import Survey, read_survey
+from jaxrr.study.devices import as_said, check_device
 from jaxrr.survey.sampling import Sample
 from jaxrr.tables import as_frame, require_columns
 from jaxrr.tables.labels import group_rows
@@ -45,7 +46,8 @@ class Population:
         if taken := set(columns) & {*RESULT_COLUMNS, "estimator", "truth"}:
             raise InputError(f"{listed(taken)} is a column of the results. Rename it.")
         table = as_frame(table, missing=roles.missing, what="the population")
-        survey = read_survey(table, roles)
+        check_device(roles)
+        survey = read_survey(table, roles, truths=True)
         table = require_columns(table, [*survey.frame, *columns], "the population")
         table = table.take(survey.frame.index).reset_index(drop=True)
         records, categories = survey.records, len(survey.encoding.categories)
@@ -80,6 +82,10 @@ class Population:
         units[records.rows] = records.units
         return units
 
+    def as_said(self, records: Records, key: np.ndarray) -> Records:
+        """A sample's records, with the answers that the study's device makes them give."""
+        return as_said(records, self.survey.encoding.randomizer, key)
+
     def cells(self) -> pd.DataFrame:
         """What an analyst could know of it: counts by covariate, area, wave and domain."""
         encoding, records = self.survey.encoding, self.survey.records
@@ -102,5 +108,7 @@ def sampled(records: Records, sample: Sample) -> Records:
     """The sample's records, with its weights, strata and clusters."""
     which, place = positions(records, sample)
     design = {"weights": sample.weights, "strata": sample.strata, "clusters": sample.clusters}
-    parts = {name: None if values is None else values[place] for name, values in design.items()}
-    return Records(**vars(records.take(which)) | parts)
+    parts: dict[str, Any] = {
+        name: None if values is None else values[place] for name, values in design.items()
+    }
+    return replace(records.take(which), **parts)

@@ -49,7 +49,8 @@ def simulate(
     """Draw samples from a population, estimate its domains' shares from each, and score them.
 
     Args:
-        formula, family, settings: as for `jaxrr.fit`, for every model in the study.
+        formula, family, settings: as for `jaxrr.fit`, for every model in the study. With a
+            `design`, the population holds true answers, and each sample's pass through it.
         size, fraction: Poisson sampling of this share of the units (2% by default), with
             probability proportional to the column `size`.
         sampling: in their place, a design from `jaxrr.sampling`, or a `function(population, rng)`.
@@ -165,9 +166,9 @@ def _labelled(name: str, values: Any) -> dict[Any, Any]:
     if isinstance(values, Mapping) and values:
         return dict(values)
     simple = str | int | float | np.number | None
-    if isinstance(values, list | tuple | range | np.ndarray) and len(values):
-        if all(isinstance(value, simple) for value in values):
-            return {value: value for value in values}
+    listed = list(values) if isinstance(values, list | tuple | range | np.ndarray) else []
+    if listed and all(isinstance(value, simple) for value in listed):
+        return {value: value for value in listed}
     raise InputError(
         f"Give the scenarios of {name!r} as a list of numbers or text, or {{label: value}}."
     )
