@@ -102,9 +102,10 @@ def deliver(table: "pd.DataFrame", out: Path | None) -> None:
 def as_text(table: "pd.DataFrame") -> str:
     """With enough decimals to show two digits of the smallest SD."""
     least = table["sd"][table["sd"] > 0].min() if "sd" in table else 1
-    digits = max(4, 1 - math.floor(math.log10(least))) if least > 0 else 4
-    sizes = {name: "{:,.0f}".format for name in table if name == "ess" or name.endswith("_ess")}
+    digits = max(4 * (least <= 1), 1 - math.floor(math.log10(least))) if least > 0 else 4
+    styles = {name: "{:,.0f}".format for name in table if name == "ess" or name.endswith("_ess")}
+    styles |= {"cv": "{:.4f}".format}
     table = table.reset_index(drop=table.index.names == [None], allow_duplicates=True)
     return table.to_string(
-        index=False, na_rep="", formatters=sizes, float_format=f"{{:.{digits}f}}".format
+        index=False, na_rep="", formatters=styles, float_format=f"{{:.{digits}f}}".format
     )

@@ -13,7 +13,7 @@ from jaxrr.kernels.priors import Normal
 if TYPE_CHECKING:
     from jaxrr.models.result import Fit
 
-MOST_ROWS = 40
+MOST_ROWS = 60
 WIDTH = 96
 
 
@@ -101,6 +101,8 @@ def _main_parameters(fit: "Fit") -> tuple[pd.DataFrame, list[str]]:
     """Whole variables, the formula's first, while they fit; and a line on what is left out."""
     posterior = fit.posterior
     minor = {term.name for term in posterior.structure.model.terms if not _is_main(term)}
+    if "cutpoints" in posterior.variables and len(posterior.variables["cutpoints"].labels) > 1:
+        minor.add("cutpoints")  # by previous answer or wave, they would crowd out the rest
     sizes = {name: one.draws[0, 0].size for name, one in posterior.variables.items()}
     shown: list[str] = []
     for name in sorted(sizes, key=lambda name: name != "coefficients"):

@@ -73,6 +73,8 @@ class Domains:
         merge = np.zeros((len(categories), len(self.categories)), np.float32)
         for row, members in zip(merge, categories.values(), strict=True):
             labels = list(members) if pd.api.types.is_list_like(members) else [members]
+            if not labels:
+                raise InputError("Each new category needs one or more of the response's.")
             row[self.categories.codes(pd.Series(labels, name="category", dtype=object))] = 1
         values, estimates = merge @ self.values, self.estimates @ merge.T
         return replace(

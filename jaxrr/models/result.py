@@ -18,6 +18,7 @@ from jaxrr.models.raking import raked
 from jaxrr.models.sample_sizes import SampleSizes
 from jaxrr.models.survey import Survey
 from jaxrr.tables import as_frame
+from jaxrr.tables.columns import matching_columns
 
 if TYPE_CHECKING:
     import xarray
@@ -151,6 +152,7 @@ class Fit:
     def predict(self, rows: Any, *, level: float = 0.95, seed: int = 0) -> pd.DataFrame:
         """The probability of each category for each row. `row` counts the rows from 0."""
         frame, time = as_frame(rows, what="the rows"), self.encoding.time
+        frame = as_frame(frame, missing=self._missing_codes(frame))
         numbered = frame.assign(**{" row": np.arange(len(frame))})
         request = read_cells(
             self.encoding, numbered, None, [" row", *([time] if time else [])], None
@@ -186,6 +188,12 @@ class Fit:
         from jaxrr.models.storage import save
 
         save(self, path)
+
+    def _missing_codes(self, frame: pd.DataFrame) -> dict[str, Any]:
+        """The survey's, by covariate: in new rows too, -99 is no age."""
+        codes = self.settings["missing"]
+        codes = codes if isinstance(codes, dict) else dict.fromkeys(self.encoding.columns, codes)
+        return {name: one for name, one in codes.items() if matching_columns(list(frame), name)}
 
     def _parts(self, request: Request, finite: bool | None, seed: int) -> Iterator[Domains]:
         known = "previous" in request.cells or self.without_previous is None

@@ -1,6 +1,5 @@
 """Any table or file becomes a pandas frame."""
 
-import codecs
 import csv
 import os
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
@@ -83,7 +82,7 @@ def read_table(
     if decimal not in (None, ".", ","):
         raise InputError(f"decimal must be '.' or ',', not {decimal!r}.")
     try:
-        codecs.lookup(encoding)
+        "text".encode(encoding)
     except LookupError:
         raise InputError(f"There is no encoding {encoding!r}. Try 'cp1252' or 'utf-16'.") from None
     with _naming_failures(path, encoding):

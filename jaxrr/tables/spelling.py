@@ -15,6 +15,7 @@ INERT_MARK = r"^'([-=+@])"  # the apostrophe that keeps text from being a spread
 _WHOLE = re.compile(r"([+-]?[0-9]{1,100})(\.0*)?")
 _FRACTION = re.compile(r"[+-]?[0-9]*\.[0-9]+")
 _DAY = re.compile(r"([0-9]{4}-[0-9]{2}-[0-9]{2})[ t]00:00(:00)?")
+_FULL_WIDTH = {0xFEE0 + code: code for code in range(ord("!"), ord("~") + 1)}
 _TRUTH = {"true": 1, "false": 0}
 
 
@@ -35,10 +36,12 @@ def plain(value: Any) -> Any:
 
 
 def spelling_key(value: Any) -> Hashable:
-    """Equal for "Yes" and "yes ", and for "01" and 1. Codes "1.1" and "1.10" stay apart."""
+    """Equal for "Yes" and "yes. ", and for "01" and 1. Codes "1.1" and "1.10" stay apart."""
     if isinstance(value, int | float):
         return value
     text = tidy(str(value)).casefold()
+    text = text if text.isascii() else text.translate(_FULL_WIDTH)
+    text = text[:-1] if text.endswith(".") and text[-2:-1].isalpha() else text
     if whole := _WHOLE.fullmatch(text):
         return int(whole[1])
     if day := _DAY.fullmatch(text):

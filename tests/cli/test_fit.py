@@ -127,6 +127,8 @@ def test_direct():
         ("predict absent.nc cells.csv --out out.txt", "should end in"),
         ("predict cells.csv fit.nc", "not a saved fit"),
         ("predict fit.nc cells.csv --rows --by sex", "single rows"),
+        ("predict fit.nc survey.csv --rows", "'income' is missing"),
+        ("predict fit.nc cells.csv --categories none=", "one or more"),
         ("predict fit.nc cells.csv --rake low=half", "CATEGORY=SHARE"),
         ("direct survey.csv y --out ./survey.csv", "is an input"),
     ],

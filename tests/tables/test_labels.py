@@ -183,3 +183,11 @@ def test_no_columns_make_one_group():
 def test_identifiers_keep_their_letter_case():
     codes = identifier_codes(pd.Series(["aB", "Ab", "aB ", None, " "]))
     assert codes.tolist() == [0, 1, 0, -1, -1]
+
+
+def test_a_full_stop_or_full_width_letters_make_no_new_label():
+    assert Levels.of(["high", "high", "High.", "ｈｉｇｈ", "1.", "1.1"]).values == (
+        "1.",
+        "1.1",
+        "high",
+    )
