@@ -50,7 +50,8 @@ class Fit:
     @property
     def warning(self) -> str | None:
         """Why the draws should not be trusted yet, or None."""
-        return self.posterior.warning or (self.without_previous and self.without_previous.warning)
+        other = self.without_previous
+        return self.posterior.warning or (None if other is None else other.warning)
 
     @property
     def notes(self) -> list[str]:

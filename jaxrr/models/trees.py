@@ -121,7 +121,8 @@ def _pointwise(fit: "Fit", survey: Survey, draws: Position, seed: int) -> tuple[
         index["arm"][records.rows] = records.index["arm"]
     cell, example = combinations(list(index.values()))
     index = {name: codes[example] for name, codes in index.items()}
-    cells = padded_cells(Cells(np.zeros((categories, len(example))), index), roomy(len(example)))
+    cells = Cells(np.zeros((categories, len(example))), index)  # type: ignore[arg-type]
+    cells = padded_cells(cells, roomy(len(example)))
     model = replace(structure.with_values(located.values), cells=cells)
     model = replace(model, device=device_of(survey.encoding, structure.order))
     model = jax.device_put(as_floats(model, np.float32))
@@ -130,7 +131,7 @@ def _pointwise(fit: "Fit", survey: Survey, draws: Position, seed: int) -> tuple[
     replicated = np.empty(shape, np.int64 if binomial else np.int8)
     log_likelihood = np.empty(shape, np.float32)
     for at in range(shape[0]):
-        position = jax.tree.map(itemgetter(at), Position(effects, draws.hypers))
+        position = Position(*jax.tree.map(itemgetter(at), (effects, draws.hypers)))
         by_cell = compiled(_log_probabilities)(position, model)
         logs = np.asarray(by_cell)[:, np.argsort(structure.order)][cell]
         log_likelihood[at] = weights * (orderings + (counts * logs).sum(axis=1))
