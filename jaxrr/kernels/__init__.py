@@ -9,6 +9,7 @@ _HOMES = {
     "Device": "model",
     "Exchangeable": "priors",
     "Factor": "model",
+    "HalfCauchy": "hyperpriors",
     "HalfNormal": "hyperpriors",
     "InverseGammaVariance": "hyperpriors",
     "Model": "model",

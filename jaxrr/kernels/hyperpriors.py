@@ -45,6 +45,14 @@ class HalfNormal(_StandardDeviation):
 
 
 @pytree
+class HalfCauchy(_StandardDeviation):
+    scale: ArrayLike
+
+    def log_density_of_sd(self, sd: Array) -> Array:
+        return -jnp.log1p((sd / self.scale) ** 2)
+
+
+@pytree
 class InverseGammaVariance(_StandardDeviation):
     """The standard deviation whose square is IG(shape, rate)."""
 

@@ -3,13 +3,16 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from jaxrr.kernels.hyperpriors import HalfNormal, InverseGammaVariance, Uniform
+from jaxrr.kernels.hyperpriors import HalfCauchy, HalfNormal, InverseGammaVariance, Uniform
 from jaxrr.kernels.model import Term
 from jaxrr.kernels.priors import AutoRegressive, Exchangeable, Normal, Prior, RandomWalk, Stationary
 from jaxrr.models.profiles import PROFILE
 
 Columns = tuple[int, ...]
 SMOOTHEST = 8  # spatial patterns that may differ by step
+# Small unless the data say otherwise. With a half-normal, what weak data cannot rule out is taken
+# to be there, and 95% intervals cover 98%.
+DEPARTURE = HalfCauchy(0.02)
 
 
 class Ingredients(NamedTuple):
@@ -61,35 +64,42 @@ def published_terms(has: Ingredients, longitudinal: bool) -> Iterator[Term]:
 
 def default_terms(has: Ingredients) -> Iterator[Term]:
     """Lasting effects, and shrunk departures from them by wave and by step."""
-    main, departure = Exchangeable(HalfNormal(1.0)), Exchangeable(HalfNormal(0.25))
-    drift = Stationary(HalfNormal(0.25), Uniform(0.0, 0.995))
     steps = has.ordinal and has.categories > 2 and not has.cumulative
-
     if has.ordinal or has.intercept or has.previous:
         name, factor = "cutpoints" if has.ordinal else "Intercept", _baseline_factor(has)
         yield Term(name, factor, Normal(0.0, 3.0), by_step=has.ordinal)
+    yield from _covariate_terms(has, steps)
+    if has.waves:
+        yield Term("wave_effects", "constant", RandomWalk(HalfCauchy(0.05)), by_wave=True)
+    if has.waves and steps:
+        yield Term("wave_by_step", "constant", RandomWalk(DEPARTURE), by_wave=True, by_step=True)
+    if has.areas:
+        yield from _area_terms(has, steps)
+
+
+def _covariate_terms(has: Ingredients, steps: bool) -> Iterator[Term]:
+    levels = Exchangeable(HalfNormal(1.0))
     if has.fixed:
         yield Term("coefficients", "covariates", Normal(0.0, 2.5), has.fixed)
     for label, columns in has.shrunk.items():
-        yield Term(f"{label}_effects", "covariates", main, columns)
-    yield from _group_terms(has, main)
+        yield Term(f"{label}_effects", "covariates", levels, columns)
+    yield from _group_terms(has, levels)
     if steps and (columns := tuple(sorted(sum(has.shrunk.values(), has.fixed)))):
-        yield Term("coefficients_by_step", "covariates", departure, columns, by_step=True)
+        prior = Exchangeable(HalfNormal(0.25))
+        yield Term("coefficients_by_step", "covariates", prior, columns, by_step=True)
+
+
+def _area_terms(has: Ingredients, steps: bool) -> Iterator[Term]:
+    """The areas' own and spatial effects together are the BYM model."""
+    pattern, departure = Exchangeable(HalfCauchy(0.1)), Exchangeable(DEPARTURE)
+    yield Term("area_effects", "area", Exchangeable(HalfCauchy(0.1 if has.profile else 0.25)))
+    if has.basis:
+        yield Term("spatial_effects", "area", pattern, has.basis)
+    if has.profile:
+        yield Term(PROFILE, "area", pattern, has.profile)
+    if steps:
+        yield Term("area_by_step", "area", departure, by_step=True)
+    if steps and (columns := has.basis[:SMOOTHEST] + has.profile):
+        yield Term("patterns_by_step", "area", departure, columns, by_step=True)
     if has.waves:
-        yield Term("wave_effects", "constant", RandomWalk(HalfNormal(0.25)), by_wave=True)
-        if steps:
-            yield Term(
-                "wave_by_step", "constant", RandomWalk(HalfNormal(0.1)), by_wave=True, by_step=True
-            )
-    if has.areas:
-        yield Term("area_effects", "area", main)
-        if has.basis:
-            yield Term("spatial_effects", "area", main, has.basis)
-        if has.profile:
-            yield Term(PROFILE, "area", main, has.profile)
-        if steps and (columns := has.basis[:SMOOTHEST] + has.profile):
-            yield Term("patterns_by_step", "area", departure, columns, by_step=True)
-        if steps:
-            yield Term("area_by_step", "area", departure, by_step=True)
-        if has.waves:
-            yield Term("area_by_wave", "area", drift, by_wave=True)
+        yield Term("area_by_wave", "area", Stationary(DEPARTURE, Uniform(0.0, 0.995)), by_wave=True)

@@ -5,13 +5,14 @@ adds to the logit by wave, step and level. The first has a few entries a row, wh
 """
 
 import math
+from typing import TypeAlias
 
 import numpy as np
 import scipy.sparse as sparse
 
 from jaxrr.kernels.model import Model, Term
 
-Matrix = sparse.csr_array
+Matrix: TypeAlias = sparse.csr_array
 
 
 class SparseDesign:

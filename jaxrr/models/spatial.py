@@ -11,7 +11,7 @@ from jaxrr.errors import InputError, listed
 from jaxrr.tables import as_frame
 from jaxrr.tables.labels import UNSEEN, Levels
 
-SMOOTH_COLUMNS = 24
+SMOOTH_COLUMNS = 20
 MOST_PUBLISHED_AREAS = 1000
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import h5netcdf
+import h5py
 import numpy as np
 
 from jaxrr import __version__
@@ -41,7 +42,12 @@ _BY_FIELDS: tuple[Any, ...] = (
     *(families.Sequential, families.StickBreaking, families.Cumulative),
     *(priors.Normal, priors.Exchangeable, priors.RandomWalk),
     *(priors.Stationary, priors.AutoRegressive),
-    *(hyperpriors.HalfNormal, hyperpriors.InverseGammaVariance, hyperpriors.Uniform),
+    *(
+        hyperpriors.HalfCauchy,
+        hyperpriors.HalfNormal,
+        hyperpriors.InverseGammaVariance,
+        hyperpriors.Uniform,
+    ),
 )
 _BY_JSON: tuple[Any, ...] = (Covariates, Levels, Waves)
 _CLASSES = {kind.__name__: kind for kind in _BY_FIELDS + _BY_JSON}
@@ -85,15 +91,16 @@ def _read(path: Path) -> Arrays:
     with path.open("rb") as start:
         if start.read(len(_HDF5_SIGNATURE)) != _HDF5_SIGNATURE:
             raise foreign
-    with h5netcdf.File(path, "r", phony_dims="access") as file:
+    # Not h5netcdf, which prints a traceback of its own when it fails to open a damaged file.
+    with h5py.File(path) as file:
         if str(file.attrs.get("format")) != FORMAT:
             raise foreign
-        if (version := file.attrs["format_version"]) > VERSION:
+        if (version := file.attrs["format_version"].item()) > VERSION:
             raise InputError(
                 f"{path} has format {version}, from jaxrr {file.attrs.get('jaxrr_version')}, and "
                 f"jaxrr {__version__} reads up to format {VERSION}. Upgrade jaxrr."
             )
-        arrays = {name: variable[...] for name, variable in file.variables.items()}
+        arrays = {name: variable[...] for name, variable in file.items() if not variable.is_scale}
         if _digest(arrays) != file.attrs["sha256"]:
             raise ValueError("its checksum does not match")
     return arrays

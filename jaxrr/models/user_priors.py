@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxrr.errors import InputError, listed
 from jaxrr.formulas import Covariates
-from jaxrr.kernels.hyperpriors import HalfNormal, InverseGammaVariance, Uniform
+from jaxrr.kernels.hyperpriors import HalfCauchy, HalfNormal, InverseGammaVariance, Uniform
 from jaxrr.kernels.model import Term
 from jaxrr.kernels.priors import Normal, Stationary
 
@@ -17,6 +17,7 @@ _CALL = re.compile(r"\s*([a-z_ -]+?)\s*\((.*)\)\s*")
 _KINDS: dict[str, tuple[type, str]] = {
     "normal": (Normal, "normal(mean, sd)"),
     "halfnormal": (HalfNormal, "half_normal(scale)"),
+    "halfcauchy": (HalfCauchy, "half_cauchy(scale)"),
     "invgamma": (InverseGammaVariance, "inv_gamma(shape, rate)"),
     "uniform": (Uniform, "uniform(low, high)"),
 }
@@ -54,7 +55,7 @@ def _prior_of(term: Term, priors: Mapping[str, Any], covariates: Covariates) -> 
     chosen = {}
     for name in term.prior.hyperpriors:
         if (key := f"{term.name}_{name}") in priors:
-            kinds = ["uniform"] if name == "phi" else ["halfnormal", "invgamma"]
+            kinds = ["uniform"] if name == "phi" else ["halfnormal", "halfcauchy", "invgamma"]
             chosen[name] = _parsed(key, priors[key], *kinds)
     least = 0 if isinstance(term.prior, Stationary) else -1
     if "phi" in chosen and not least <= chosen["phi"].low < chosen["phi"].high <= 1:

@@ -19,26 +19,28 @@ def metrics_table(metrics: pd.DataFrame, errors: bool = False) -> pd.DataFrame:
     """The metrics as text, and their Monte Carlo errors if asked."""
     table = pd.DataFrame(index=metrics.index)
     for name, heading, style in zip(METRICS, HEADINGS, FORMATS, strict=True):
-        table[heading] = [
-            "–"
-            if pd.isna(value)
-            else f"{value:{style}}" + f" ± {error:{style}}" * (errors and error > 0)
-            for value, error in zip(metrics[name], metrics[f"{name}_mcse"], strict=True)
-        ]
+        pairs = zip(metrics[name], metrics[f"{name}_mcse"] * errors, strict=True)
+        table[heading] = [_figure(value, error, style) for value, error in pairs]
     return table.assign(failures=metrics["failures"]) if metrics["failures"].any() else table
+
+
+def _figure(value: float, error: float, style: str) -> str:
+    if pd.isna(value):
+        return "–"
+    return f"{value:{style}} ± {error:{style}}" if error > 0 else f"{value:{style}}"
 
 
 def cautions(study: "Study") -> list[str]:
     """What a reader must know before quoting the table."""
     notes = []
-    if study.given_previous:
+    if told := " and ".join(study.given_previous):
         notes.append(
-            f"The population's true previous answers were given to {' and '.join(study.given_previous)}"
-            ". A real analyst never has them: the estimators without them show what is possible."
+            f"The population's true previous answers were given to {told}. A real analyst never "
+            "has them: only an estimator without them shows what is possible."
         )
     for name, rows in study.replicates.groupby("estimator", sort=False):
         if failed := int((rows["error"] != "").sum()):
-            notes.append(f"{name} failed in {failed} replicates, which its figures leave out.")
+            notes.append(f"{name} failed in {failed} of the replicates, left out of its figures.")
         if rows["ess"].notna().any() and (ess := rows["ess"].median()) < POOR_ESS:
             notes.append(
                 f"{name}'s slowest parameter typically has an effective size of {ess:.0f}."

@@ -25,7 +25,7 @@ from jaxrr.study.outcomes import Outcome, Replicate
 from jaxrr.study.population import Population, sampled
 from jaxrr.survey.sampling import Sample
 
-PUBLISHED_DRAWS, DEFAULT_DRAWS = 1500, 512
+WARMUP, DRAWS = 128, 384  # of each fit: the average over replicates needs no long chains
 PREDICTED_DRAWS = 512
 SPARE_SDS = 5  # of padding, above the mean size of a sample
 
@@ -65,6 +65,7 @@ class Modelled:
         level: float,
     ) -> None:
         """`ignored` names what it is not told of the design: weights, strata or cluster."""
+        options = replace(options, warmup=WARMUP) if options.warmup is None else options
         self.population, self.survey, self.options = population, survey, options
         self.ignored, self.level = ignored, level
         self.structure = build_structure(survey, options)
@@ -75,7 +76,7 @@ class Modelled:
         self.capacity = Capacity(*map(int, room))
         self.double = self.structure.needs_double(trials[0].data.cells)
         self.model = as_floats(self.structure.with_values(survey.values), self._dtype)
-        draws = options.draws or (PUBLISHED_DRAWS if options.published else DEFAULT_DRAWS)
+        draws = options.draws or DRAWS
         self.engine = choose_engine(options, self.structure, trials[0].data, draws)
         example = self._padded(trials[0], self.capacity)
         check_fits(example, options.chains * draws)
@@ -127,7 +128,9 @@ class Modelled:
 
     def __call__(self, replicates: Sequence[Replicate], width: int) -> list[Outcome]:
         threads, chains = cores() // workers(), self.options.chains
-        data = list(in_threads(lambda one: self._collapse(one.sample, one.key), replicates, threads))
+        data = list(
+            in_threads(lambda one: self._collapse(one.sample, one.key), replicates, threads)
+        )
         capacity, largest = self.capacity, np.max([one.data.size for one in data], axis=0)
         if (largest > capacity).any():  # a freak sample costs a compilation, and loses no row
             capacity = Capacity(*(roomy(int(size)) for size in np.maximum(largest, capacity)))
@@ -163,8 +166,13 @@ class Modelled:
             predict(part._replace(model=_with_areas(part.model, areas)), effects)
             for part in self.parts
         ]
-        shares, average = Shares(*map(np.concatenate, zip(*parts, strict=True))), self.population.average
-        drawn = average.astype(np.float32) @ with_own_noise(shares, rng).reshape(average.shape[1], -1)
+        shares, average = (
+            Shares(*map(np.concatenate, zip(*parts, strict=True))),
+            self.population.average,
+        )
+        drawn = average.astype(np.float32) @ with_own_noise(shares, rng).reshape(
+            average.shape[1], -1
+        )
         interval = central_interval(drawn.reshape(-1, *shares.expected.shape[1:]), self.level)
         figures = np.stack([average @ shares.expected.mean(axis=2, dtype=float), *interval])
         seconds += time.perf_counter() - start

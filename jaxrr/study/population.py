@@ -19,6 +19,18 @@ from jaxrr.tables import as_frame, require_columns
 from jaxrr.tables.labels import group_rows
 
 MAIN = "main"
+OWN_COLUMNS = (
+    *(
+        "estimator",
+        "population",
+        "truth",
+        "bias",
+        "mse",
+        "coverage",
+        "interval_score",
+        "replicates",
+    ),
+)
 
 
 class Level(NamedTuple):
@@ -43,7 +55,7 @@ class Population:
     @classmethod
     def of(cls, table: Any, roles: Roles, cuts: Mapping[str, Sequence[str]]) -> Self:
         columns = list(dict.fromkeys(name for names in cuts.values() for name in names))
-        if taken := set(columns) & {*RESULT_COLUMNS, "estimator", "truth"}:
+        if taken := set(columns) & {*RESULT_COLUMNS, *OWN_COLUMNS}:
             raise InputError(f"{listed(taken)} is a column of the results. Rename it.")
         table = as_frame(table, missing=roles.missing, what="the population")
         check_device(roles)

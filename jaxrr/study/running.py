@@ -1,4 +1,4 @@
-"""Running a study's replicates: batches on every core or device, and shares of them on each host."""
+"""Running a study's replicates: batches on every core or device, and a share on each host."""
 
 import time
 from collections.abc import Mapping
