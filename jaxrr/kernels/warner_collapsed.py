@@ -17,7 +17,7 @@ from jaxrr.kernels.warner import (
     from_totals,
 )
 from jaxrr.kernels.warner_latent import draw_proportion
-from jaxrr.random.fused import uniform_pair
+from jaxrr.random.uniform import seeds, uniform_page
 
 Ratio = Callable[[Array], tuple[Array, Array]]
 
@@ -36,7 +36,8 @@ def proportion_blocked(counts: Counts, matrix: Matrix, prior: Prior) -> Sampling
         return BlockedState(position, jnp.round(counts * chance_of_trait(position, matrix)))
 
     def step(key: PRNGKeyArray, state: BlockedState) -> tuple[BlockedState, LatentCounts]:
-        uniform, _ = uniform_pair(key, 2, 0, sizes)
+        seed = seeds(key, (3,))
+        uniform = uniform_page(seed[2], 0, len(sizes), sizes.dtype)
 
         def update(cell: Array, carriers: Array) -> Array:
             size, (without, with_trait) = sizes[cell], chances[cell]
@@ -52,7 +53,7 @@ def proportion_blocked(counts: Counts, matrix: Matrix, prior: Prior) -> Sampling
         carriers = lax.fori_loop(0, len(sizes), update, state.carriers.ravel())
         carriers = carriers.reshape(counts.shape)
         latent = LatentCounts(carriers[:, 1].sum(), (counts - carriers)[:, 0].sum())
-        return BlockedState(draw_proportion(key, counts, latent, prior), carriers), latent
+        return BlockedState(draw_proportion(seed[:2], counts, latent, prior), carriers), latent
 
     return SamplingAlgorithm(init, step)
 
@@ -69,7 +70,7 @@ def _draw_count(uniform: Array, ratio: Ratio, size: Array) -> Array:
             _, upper, lower, total = carry
             return (total < target) & (upper + lower > negligible)
 
-        def widen(carry: tuple[Array, ...]) -> tuple[Array, ...]:
+        def widen(carry: tuple[Array, ...]) -> tuple[Array, Array, Array, Array]:
             reach, upper, lower, total = carry
             rise, fall = ratio(mode + reach), ratio(mode - reach - 1)
             upper *= jnp.where(mode + reach < size, rise[0] / rise[1], 0)

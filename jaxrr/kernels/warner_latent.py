@@ -15,6 +15,7 @@ from jaxrr.kernels.warner import (
 )
 from jaxrr.random.binomials import binomial
 from jaxrr.random.gammas import beta
+from jaxrr.random.uniform import seeds
 
 
 def proportion_gibbs(counts: Counts, matrix: Matrix, prior: Prior) -> SamplingAlgorithm:
@@ -25,19 +26,20 @@ def proportion_gibbs(counts: Counts, matrix: Matrix, prior: Prior) -> SamplingAl
         return ProportionState(jnp.asarray(position, counts.dtype))
 
     def step(key: PRNGKeyArray, state: ProportionState) -> tuple[ProportionState, LatentCounts]:
+        seed = seeds(key, (4,))
         # A draw for each answer, since XLA does not vectorise over an inner axis of two.
-        z = binomial(key, yes, chance_of_trait(state.position, matrix[:, 1]), stream=2).sum()
-        w = (no - binomial(key, no, chance_of_trait(state.position, matrix[:, 0]), stream=3)).sum()
+        z = binomial(seed[2], yes, chance_of_trait(state.position, matrix[:, 1])).sum()
+        w = (no - binomial(seed[3], no, chance_of_trait(state.position, matrix[:, 0]))).sum()
         latent = LatentCounts(z, w)
-        return ProportionState(draw_proportion(key, counts, latent, prior)), latent
+        return ProportionState(draw_proportion(seed[:2], counts, latent, prior)), latent
 
     return SamplingAlgorithm(init, step)
 
 
-def draw_proportion(key: PRNGKeyArray, counts: Counts, latent: LatentCounts, prior: Prior) -> Array:
-    """π given the latent counts, from streams 0 and 1 of the key."""
+def draw_proportion(seed: Array, counts: Counts, latent: LatentCounts, prior: Prior) -> Array:
+    """π given the latent counts, from two seeds."""
     no, yes = counts.sum(0)
-    return beta(key, prior[0] + latent.z + (no - latent.w), prior[1] + latent.w + (yes - latent.z))
+    return beta(seed, prior[0] + latent.z + (no - latent.w), prior[1] + latent.w + (yes - latent.z))
 
 
 warner_gibbs = from_totals(proportion_gibbs, whole=True)

@@ -4,21 +4,19 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxrr.random.fused import uniform_pair
-from jaxrr.random.rejection import as_floats, until_accepted
+from jaxrr.random.rejection import as_floats, page_like, until_accepted
 
 SMALL_MEAN = 16
 TERMS = 48  # a count with a small mean is less likely to get this far than a 32-bit uniform shows
 
 
-def binomial(key: Array, trials: ArrayLike, chance: ArrayLike, *, stream: int = 0) -> Array:
-    """A Binomial(trials, chance) draw for each element, as a float. Streams are independent."""
+def binomial(seed: Array, trials: ArrayLike, chance: ArrayLike) -> Array:
+    """A Binomial(trials, chance) draw for each element, as a float."""
     trials, chance = as_floats(trials, chance)
     rarer = jnp.minimum(chance, 1 - chance)
-    inverted = _invert(uniform_pair(key, stream, 0, trials)[0], trials, rarer)
+    inverted = _invert(page_like(seed, 0, trials), trials, rarer)
     counts = until_accepted(
-        key,
-        stream,
+        seed,
         lambda first, second: _transformed_rejection(first, second, trials, rarer),
         jnp.where((trials * rarer < SMALL_MEAN) | (trials < TERMS), inverted, jnp.inf),
     )

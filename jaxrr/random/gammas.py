@@ -1,4 +1,4 @@
-"""Gamma and Beta variates by Marsaglia and Tsang's method (2000), a whole array at a time."""
+"""Beta variates from gammas by Marsaglia and Tsang's method (2000), a whole array at a time."""
 
 import jax
 import jax.numpy as jnp
@@ -8,21 +8,15 @@ from jax.typing import ArrayLike
 from jaxrr.random.rejection import as_floats, until_accepted
 
 
-def gamma(key: Array, concentration: ArrayLike) -> Array:
-    """A Gamma(concentration, 1) draw for each element."""
-    centre, log_ratio = _gamma_in_parts(key, 0, *as_floats(concentration))
-    return centre * jnp.exp(log_ratio)
-
-
-def beta(key: Array, a: ArrayLike, b: ArrayLike, *, stream: int = 0) -> Array:
-    """A Beta(a, b) draw for each element. It uses `stream` of the key and the next."""
+def beta(seeds: Array, a: ArrayLike, b: ArrayLike) -> Array:
+    """A Beta(a, b) draw for each element, from two seeds."""
     a, b = as_floats(a, b)
-    centre_a, log_a = _gamma_in_parts(key, stream, a)
-    centre_b, log_b = _gamma_in_parts(key, stream + 1, b)
+    centre_a, log_a = _gamma_in_parts(seeds[0], a)
+    centre_b, log_b = _gamma_in_parts(seeds[1], b)
     return 1 / (1 + centre_b / centre_a * jnp.exp(log_b - log_a))
 
 
-def _gamma_in_parts(key: Array, stream: int, concentration: Array) -> tuple[Array, Array]:
+def _gamma_in_parts(seed: Array, concentration: Array) -> tuple[Array, Array]:
     """d and log(draw / d), which neither underflows for small shapes nor rounds for large ones."""
     small = concentration < 1
     centre = jnp.where(small, concentration + 1, concentration) - 1 / 3
@@ -39,4 +33,4 @@ def _gamma_in_parts(key: Array, stream: int, concentration: Array) -> tuple[Arra
         return jnp.where(slack < 0, log_ratio, jnp.inf)
 
     pending = jnp.where(concentration > 0, jnp.inf, centre * jnp.nan)
-    return centre, until_accepted(key, stream, propose, pending)
+    return centre, until_accepted(seed, propose, pending)

@@ -2,12 +2,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jax.extend.random import threefry_2x32
 from scipy import stats
 
 from jaxrr.random.binomials import binomial
-from jaxrr.random.fused import threefry
-from jaxrr.random.gammas import beta, gamma
+from jaxrr.random.gammas import beta
+from jaxrr.random.uniform import seeds
 
 SIZE = 200_000
 KEY = jax.random.key(1)
@@ -15,7 +14,8 @@ KEY = jax.random.key(1)
 
 def draw(sampler, *parameters):
     arrays = (jnp.full(SIZE, one, jnp.float32) for one in parameters)
-    return np.asarray(jax.jit(sampler)(KEY, *arrays), float)
+    seed = seeds(KEY, (2,) if sampler is beta else ())
+    return np.asarray(jax.jit(sampler)(seed, *arrays), float)
 
 
 def assert_follows(draws, distribution):
@@ -27,17 +27,9 @@ def assert_follows(draws, distribution):
     assert abs(squares.mean() - distribution.var()) < 4 * stats.sem(squares)
 
 
-def test_threefry_is_jaxs():
-    expected = threefry_2x32(jax.random.key_data(KEY), jnp.array([5, 9], jnp.uint32))
-    np.testing.assert_array_equal(threefry(KEY, 5, 9), expected)
-
-
-@pytest.mark.parametrize("shape", [0.2, 0.9, 1, 2.5, 40, 1e7])
-def test_gamma(shape):
-    assert_follows(draw(gamma, shape), stats.gamma(shape))
-
-
-@pytest.mark.parametrize(("a", "b"), [(1, 1), (0.5, 0.7), (18, 34), (1, 1e9), (3e8, 7e8)])
+@pytest.mark.parametrize(
+    ("a", "b"), [(1, 1), (0.2, 2.5), (0.5, 0.7), (18, 34), (1, 1e9), (3e8, 7e8)]
+)
 def test_beta(a, b):
     assert_follows(draw(beta, a, b), stats.beta(a, b))
 
@@ -53,10 +45,23 @@ def test_binomial(trials, chance):
 def test_edges_and_invalid_parameters_end():
     for trials, chance, expected in (0, 0.4, 0), (900, 0, 0), (900, 1, 900):
         assert np.all(draw(binomial, trials, chance) == expected)
-    assert np.isnan(draw(gamma, -1)).all()
+    assert np.isnan(draw(beta, -1, 1)).all()
     assert np.isnan(draw(binomial, 10, 1.5)).all()
     assert np.mean(draw(beta, 1e-3, 1e-3)) == pytest.approx(0.5, abs=0.005)
 
 
 def test_other_kinds_of_key():
-    assert_follows(np.asarray(gamma(jax.random.key(0, impl="rbg"), jnp.ones(5000))), stats.expon())
+    seed = seeds(jax.random.key(0, impl="rbg"), (2,))
+    assert_follows(np.asarray(beta(seed, jnp.ones(5000), 3)), stats.beta(1, 3))
+
+
+def test_lone_draws_from_neighbouring_keys_are_independent():
+    def pair(number):
+        seed = seeds(jax.random.key(number), (3,))
+        return beta(seed[:2], 0.7, 3), binomial(seed[2], 500, 0.3)
+
+    shares, counts = np.asarray(jax.jit(jax.vmap(pair))(jnp.arange(SIZE)), float)
+    assert_follows(shares, stats.beta(0.7, 3))
+    assert_follows(counts, stats.binom(500, 0.3))
+    correlations = np.corrcoef([shares[1:], shares[:-1], counts[1:], counts[:-1]])
+    assert np.abs(correlations - np.eye(4)).max() < 4 / SIZE**0.5
