@@ -1,5 +1,6 @@
 """`jaxrr prevalence`, `jaxrr plan` and `jaxrr paper`."""
 
+import re
 import warnings
 from pathlib import Path
 from typing import Annotated, Any
@@ -61,6 +62,8 @@ def prevalence(
         from jaxrr.plots.style import check_picture, save_figure
 
         check_picture(plot, data)
+    if data is None:
+        _check_counts([*(yes or ()), *(n or ())])
     numbers = {"p": p, "rate": rate, "yes": forced_yes, "no": forced_no, "p1": p1, "p2": p2, "t": t}
     with warnings.catch_warnings(action="ignore", category=DesignWarning):
         result = prevalence(
@@ -154,6 +157,14 @@ def paper(
         print(f"Table {name}\n{as_text(table)}\n", flush=True)
     print(f"The samplers against the exact posterior, over {surveys:,} surveys for each p")
     print(as_text(compare_samplers(surveys, seed)))
+
+
+def _check_counts(texts: list[str]) -> None:
+    if unclear := [text for text in texts if re.search(r",|\.\d{3}$", text)]:
+        raise InputError(
+            f"{unclear[0]!r} could be read in two ways. Write 1200 with no separator, and repeat"
+            " the option for each group or arm, as --yes 20 --yes 31."
+        )
 
 
 def _one_or_all(values: Texts) -> Any:

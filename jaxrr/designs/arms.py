@@ -37,7 +37,9 @@ class TwoGroup(Design):
     arm: str | None = None
 
     def __post_init__(self) -> None:
-        given = self.p if isinstance(self.p, Mapping) else dict(enumerate(np.ravel(self.p), 1))
+        given = self.p
+        if not isinstance(given, Mapping):
+            given = dict(enumerate(np.ravel(given).tolist(), 1))
         name = f"{type(self).__name__}'s p"
         checked = {label: probability(name, p) for label, p in given.items()}
         vars(self)["p"] = checked

@@ -140,7 +140,8 @@ def places(column: pd.Series, known: Mapping[Any, int], what: str, fix: str = ""
     found = [lookup.get(label_key(value)) for value in values]
     if strangers := [value for value, place in zip(values, found, strict=True) if place is None]:
         raise InputError(
-            f"{what} has {listed(strangers)}, but the design knows only {listed(known, 12)}.{fix}"
+            f"{what} has {listed(map(plain, strangers))}, but the design knows only"
+            f" {listed(known, 12)}.{fix}"
         )
     return for_rows(found, rows, -1, int)
 

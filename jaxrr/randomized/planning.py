@@ -1,6 +1,7 @@
 """Before the survey: how many to ask, and what a respondent gives away."""
 
 import math
+import numbers
 from collections.abc import Callable
 from typing import Any
 
@@ -92,7 +93,11 @@ def sample_size(
         if power is not None or not 0 < margin < 1:
             raise InputError("Give either a power, or a margin between 0 and 1 such as 0.03.")
         spread = special.ndtri((1 + level) / 2) * standard_error(design, 1, prevalence, extra)
-        return _feasible(max(math.ceil((spread / margin) ** 2), 1))
+        # Where an answer is rare the normal approximation asks for almost nobody. The rule of three
+        # gives the n at which never meeting that answer would keep π within the margin.
+        slope = np.abs(design.matrix(extra)[:, 1] @ [-1, 1]).mean()
+        least = -math.log(1 - level) / max(slope * margin, 1e-300)
+        return _feasible(math.ceil(max((spread / margin) ** 2, least)))
     target = 0.8 if power is None else power
     if not 0 < target < 1:
         raise InputError(f"power must be between 0 and 1, such as 0.8, not {target}.")
@@ -165,8 +170,8 @@ def _shares(prevalence: ArrayLike, categories: int) -> np.ndarray:
 
 
 def _check_size(n: int) -> None:
-    if not (1 <= n <= LARGEST_SAMPLE and n % 1 == 0):
-        raise InputError(f"n must be a whole number from 1 to {LARGEST_SAMPLE:,}, not {n}.")
+    if not (isinstance(n, numbers.Real) and 1 <= n <= LARGEST_SAMPLE and n % 1 == 0):
+        raise InputError(f"n must be a whole number from 1 to {LARGEST_SAMPLE:,}, not {n!r}.")
 
 
 def _feasible(size: int) -> int:

@@ -59,7 +59,7 @@ def prevalence(
     if given == {"yes", "n"}:
         counted = tally.from_totals(yes, n, design)
     elif given == {"counts"}:
-        counted = tally.from_counts(counts, design)
+        counted = tally.from_counts(counts, design, missing)
     elif given - {"weights", "by", "coding"} == {"data", "answer"}:
         frame = _table(data, missing, [str(answer)])
         counted = tally.from_answers(frame, str(answer), design, groups, weights, coding)

@@ -1,5 +1,6 @@
 """Counts of each answer by group and arm, from numbers or from a table."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -8,12 +9,13 @@ import pandas as pd
 
 from jaxrr.designs import Design, Device
 from jaxrr.errors import InputError, listed
-from jaxrr.survey.weights import checked_weights, effective_size
-from jaxrr.tables import empty_rows, require_columns
+from jaxrr.survey.weights import checked_weights, effective_size, row_number
+from jaxrr.tables import Missing, as_frame, empty_rows, require_columns
 from jaxrr.tables.labels import group_rows
 
 MOST_ANSWERS = 1e10
 MOST_COUNTS = 10**8
+TOTAL = re.compile(r"(?i)\b(totals?|sum|all|overall)\b")
 
 
 class Tally(NamedTuple):
@@ -45,20 +47,25 @@ def yes_and_no(yes: Any, n: Any) -> np.ndarray:
 
 def from_totals(yes: Any, n: Any, design: Design) -> Tally:
     """A Series gives its labels to the groups."""
-    _check_two_answers(design.device)
+    _check_yes_or_no(design)
     _check_arms_unlabelled(yes, design)
     return _from_array(yes_and_no(yes, n), design.device, getattr(yes, "index", None))
 
 
-def from_counts(counts: Any, design: Design) -> Tally:
+def from_counts(counts: Any, design: Design, missing: Missing) -> Tally:
     """Counts of each answer: by label in a mapping or Series, else in the design's order."""
-    if isinstance(counts, Mapping | pd.Series):
-        counts = pd.DataFrame([dict(counts)])
-        return _from_array(_by_label(counts, design)[0], design.device, None)
-    if isinstance(counts, pd.DataFrame):
-        _check_arms_unlabelled(counts, design)
-        return _from_array(_by_label(counts, design), design.device, counts.index)
-    return _from_array(_whole("counts", counts), design.device, None)
+    if not isinstance(counts, Mapping | pd.Series | pd.DataFrame):
+        return _from_array(_whole("counts", counts), design.device, None)
+    _check_arms_unlabelled(counts, design)
+    groups = counts.index if isinstance(counts, pd.DataFrame) else None
+    values = list(counts.values()) if isinstance(counts, Mapping) else counts
+    labelled = as_frame(
+        pd.DataFrame({"counts": list(counts.keys())}, dtype=object), missing=missing
+    )
+    places, each = design.answers(labelled["counts"]), _whole("counts", values)
+    answered = each @ (places[:, None] == np.arange(design.device.base.shape[1]))
+    tally = _from_array(answered, design.device, groups)
+    return tally._replace(missing=np.atleast_1d(each @ (places < 0)).astype(int))
 
 
 def from_answers(
@@ -69,7 +76,7 @@ def from_answers(
     weights: str | None,
     coding: Mapping[Any, Any] | None,
 ) -> Tally:
-    """A row for each respondent. Within a group and arm, weights sum to Kish's effective size."""
+    """A row for each respondent. A group's weights sum to Kish's effective size."""
     frame = require_columns(frame, [answer])
     answers = design.answers(frame[answer], coding)
     rows = _Rows(frame, design, by)
@@ -80,9 +87,12 @@ def from_answers(
     weight = weight / weight.max()
     samples, choices = rows.shape[0] * rows.shape[1], rows.shape[2]
     counts = np.bincount(sample * choices + answers[valid], weight, samples * choices)
-    counts = counts.reshape(samples, choices)
+    # The arms of a two-group design are samples of their own. Other arms are parts of one sample,
+    # and scaling each alone would undo the weighting between them.
+    together = 1 if design.extra else rows.shape[1]
+    counts = counts.reshape(samples // together, -1)
     totals = np.maximum(counts.sum(1), 1e-300)
-    counts *= (effective_size(weight, sample, samples) / totals)[:, None]
+    counts *= (effective_size(weight, sample // together, len(counts)) / totals)[:, None]
     tally, empty = rows.tally(counts, valid, np.ones(len(frame))), empty_rows(frame)
     if by:
         return tally._replace(ungrouped=tally.ungrouped + empty)
@@ -95,10 +105,12 @@ def from_count_columns(
     """Rows of counts. Those in the same group and arm are added."""
     frame = require_columns(frame, [yes, n])
     rows = _Rows(frame, design, by)
-    _check_two_answers(rows.device)
+    _check_yes_or_no(design)
+    _check_filled(frame[[yes, n]])
     each, valid = yes_and_no(frame[yes], frame[n]), rows.sample >= 0
     counts = np.zeros((rows.shape[0] * rows.shape[1], 2))
     np.add.at(counts, rows.sample[valid], each[valid])
+    _check_no_totals(frame, valid & each.any(1) & (2 * each == counts[rows.sample]).all(1))
     return rows.tally(counts, valid, each.sum(1))
 
 
@@ -151,14 +163,30 @@ def _from_array(counts: np.ndarray, device: Device, index: Any) -> Tally:
     return Tally(counts, device, groups, answered, np.zeros_like(answered))
 
 
-def _by_label(counts: pd.DataFrame, design: Design) -> np.ndarray:
-    places = design.answers(pd.Series(counts.columns, name="counts"))
-    return _whole("counts", counts) @ (places[:, None] == np.arange(design.device.base.shape[1]))
+def _check_yes_or_no(design: Design) -> None:
+    if design.truths != (0, 1):
+        raise InputError(
+            f"This design's answers are {listed(design.truths)}: give `counts` of each."
+        )
 
 
-def _check_two_answers(device: Device) -> None:
-    if device.base.shape[1] != 2:
-        raise InputError("This design has more than two answers: give `counts` of each.")
+def _check_filled(counts: pd.DataFrame) -> None:
+    for row, column in np.argwhere(counts.isna())[:1]:
+        raise InputError(
+            f"The count in row {row_number(counts.index, row)} of column {counts.columns[column]!r}"
+            " is blank or a `missing` code. Fill it in, or remove that row."
+        )
+
+
+def _check_no_totals(frame: pd.DataFrame, equals_the_rest: np.ndarray) -> None:
+    """A row of totals, added to the rows that it sums, would count everyone twice."""
+    suspects = frame[equals_the_rest]
+    for at, row in enumerate(suspects.to_numpy(object)):
+        if labels := [cell for cell in row if isinstance(cell, str) and TOTAL.search(cell)]:
+            raise InputError(
+                f"Row {row_number(suspects.index, at)} ({labels[0]!r}) is the total of the other"
+                " rows, so adding it would count everyone twice. Remove that row."
+            )
 
 
 def _check_arms_unlabelled(counts: Any, design: Design) -> None:

@@ -56,7 +56,9 @@ def test_plan():
         ("--yes 20 --n 50 --design warner", "takes 'p'"),
         ("--yes 20 --n 50 --design warner --p 0.8 --rate 0.1", "rate"),
         ("--yes 20 --n 50 --design warner --p 0,8", "probability"),
-        ("--yes 20 --n 1,000 --design warner --p 0.8", "plain numbers"),
+        ("--yes 20 --n 1,000 --design warner --p 0.8", "two ways"),
+        ("--yes 1.000 --n 3.000 --design warner --p 0.8", "two ways"),
+        ("--yes 20,31 --n 50,60 --design warner --p 0.8", "repeat the option"),
         ("--yes 20 --n 50 --design forced --p 0.8", "--forced-yes"),
     ],
 )

@@ -31,6 +31,18 @@ def test_the_sample_size_is_where_power_stays_at_the_target():
     assert powers[0] < 0.9 <= min(powers[1:])
 
 
+@pytest.mark.parametrize("prevalence", [0, 0.001, 1])
+def test_a_margin_holds_where_an_answer_is_rare(prevalence):
+    n = jaxrr.sample_size(d.Direct(), prevalence, margin=0.03)
+    found = jaxrr.prevalence(yes=0, n=n, design=d.Direct()).summary()
+    assert 0.028 < found.hpd_high.pi <= 0.03
+
+
+def test_power_takes_one_size():
+    with pytest.raises(InputError, match="a whole number"):
+        jaxrr.power(FORCED, [100, 200], 0.2)
+
+
 def test_a_margin_follows_warners_variance():
     variance = 0.3 * 0.7 + 0.8 * 0.2 / 0.6**2
     expected = np.ceil(variance * (stats.norm.ppf(0.975) / 0.02) ** 2)

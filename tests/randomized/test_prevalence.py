@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -57,6 +58,45 @@ def test_a_design_may_differ_by_row():
     for design in d.ByRow(d.Warner, p="p"), d.ByArm("p", {0.3: d.Warner(0.3), 0.8: WARNER}):
         found = jaxrr.prevalence(TABLE, "said", design=design).summary().loc["pi", "mean"]
         assert found == pytest.approx(np.average(shares, weights=likelihood), abs=1e-7)
+
+
+def test_weights_hold_between_arms():
+    generator = np.random.default_rng(0)
+    said = np.arange(400) % 2
+    p = np.where(said, 0.8, 0.8 + 1e-9) + 1e-12 * np.arange(400)
+    table = pd.DataFrame({"said": said, "p": p, "weight": generator.uniform(1, 2, 400) + said})
+    by_arm = d.ByArm("said", {0: WARNER, 1: WARNER})
+    with warnings.catch_warnings(action="ignore"):  # these arms do depend on the answer
+        plain, *others = (
+            jaxrr.prevalence(table, "said", weights="weight", design=design).summary()
+            for design in (WARNER, by_arm, d.ByRow(d.Warner, p="p"))
+        )
+    np.testing.assert_allclose(others, [plain, plain], atol=1e-6)
+
+
+def test_the_arms_of_a_two_group_design_keep_their_own_effective_sizes():
+    table = pd.DataFrame({"said": [0, 1] * 3, "arm": [1, 1, 2, 2, 2, 2], "w": [9, 9, 1, 1, 1, 1]})
+    result = jaxrr.prevalence(table, "said", weights="w", design=d.LieDetector((0.2, 0.8), "arm"))
+    np.testing.assert_allclose(result.tally.counts, [[[1, 1], [2, 2]]])
+
+
+def test_labelled_counts_report_their_missing_answers():
+    counts = TABLE.said.value_counts(dropna=False)
+    result = jaxrr.prevalence(counts=counts, design=WARNER)
+    assert result.tally.counts.tolist() == [[[4, 4]]] and result.missing == 1
+    counts = pd.DataFrame({"yes": [2, 3], "no": [4, 5], "Refused": [1, 6]})
+    result = jaxrr.prevalence(counts=counts, design=WARNER, missing=["refused"])
+    assert result.tally.counts.tolist() == [[[4, 2]], [[5, 3]]]
+    assert list(result.sample.missing) == [1, 6]
+
+
+def test_a_row_of_totals_is_not_counted_twice():
+    table = pd.DataFrame({"town": ["Total", "a", "b"], "y": [29, 20, 9], "m": [80, 50, 30]})
+    arguments = {"yes": "y", "n": "m", "design": WARNER}
+    with pytest.raises(InputError, match=r"Row 1 \('Total'\)"):
+        jaxrr.prevalence(table, **arguments)
+    assert list(jaxrr.prevalence(table, by="town", **arguments).sample.n) == [50, 30, 80]
+    assert jaxrr.prevalence(table.assign(town=list("cab")), **arguments).sample.n.item() == 160
 
 
 def test_many_small_arms_raise_no_false_alarm():
@@ -117,6 +157,8 @@ def test_the_exact_method_does_not_import_jax():
         ({"yes": 1, "n": 5, "design": d.LieDetector((0.2, 0.8))}, "2 arms"),
         ({"yes": 1, "n": 5, "design": d.LieDetector(0.2)}, "two groups"),
         ({"yes": 1, "n": 5, "design": d.Matrix(np.eye(3))}, "`counts`"),
+        ({"yes": 1, "n": 5, "design": d.Matrix(np.eye(2), ["yes", "no"])}, "`counts`"),
+        ({"data": TABLE.assign(n=9), "yes": "weight", "n": "n"}, "row 4 of column 'weight'"),
         ({"counts": [1] * 4, "design": d.Matrix(np.eye(4)), "method": "exact"}, "three categories"),
         ({"data": TABLE, "answer": "town"}, "has 'b', 'a'"),
         ({"data": TABLE, "answer": "sayd"}, "Did you mean"),
