@@ -1,8 +1,9 @@
-"""Simulation-based calibration of Gibbs: `python -m benchmarks.calibration [REPLICATES] [THIN]`.
+"""Simulation-based calibration: `python -m benchmarks.calibration [REPLICATES] [THIN]`.
 
 Parameters are drawn from their priors and answers from the parameters, here and in NumPy. If the
 kernel is right, the rank of every true value among its posterior draws is uniform (Talts et al.,
 2018). So are the ranks of functions of several parameters, which test how they vary together.
+Gibbs fits the families that it can, and NUTS the others.
 """
 
 import dataclasses
@@ -14,12 +15,13 @@ import jax
 import numpy as np
 from scipy import special, stats
 
-from jaxrr import kernels
+from jaxrr import designs, kernels
 from jaxrr.kernels import Cells, Factor, HalfNormal, Model, Term, Uniform
-from jaxrr.kernels.model import Position
+from jaxrr.kernels.model import DEVICE, Position
 from jaxrr.runner.batches import map_jobs
 
 FAMILIES = ("binary", "ordinal", "nominal")
+NUTS_FAMILIES = ("cumulative", "lie detector", "forced nominal")
 TIMES = np.array([0, 1, 3, 4], np.float32)
 AREAS, PATTERNS = 4, 3
 UNITS = 4  # in each cell, on average
@@ -53,6 +55,15 @@ def example(family: str) -> Model:
             Term("pattern", "pattern", normal),
             Term("area", "area", kernels.Exchangeable(sd, each_wave=True), by_wave=True),
         ),
+        "cumulative": (
+            Term("cutpoints", "pattern", kernels.Normal(0.3, 1.5), by_step=True),
+            Term("trend", "constant", stationary, by_wave=True),
+        ),
+        "lie detector": (
+            Term("slopes", "pattern", normal, (0, 1)),
+            Term("area", "area", exchangeable),
+        ),
+        "forced nominal": (Term("area", "area", exchangeable),),
     }[family]
     rng = np.random.default_rng(0)
     factors = {
@@ -63,10 +74,19 @@ def example(family: str) -> Model:
     grid = np.indices((len(TIMES), AREAS, PATTERNS), np.int32).reshape(3, -1)
     # Each wave misses an area, so that no rotation makes a term's likelihood diagonal.
     grid = grid[:, grid[0] != grid[1]]
-    counts = np.zeros((2 if family == "binary" else 3, grid.shape[1]), np.float32)
-    cells = Cells(counts, dict(zip(("wave", "area", "pattern"), grid, strict=True)))
-    kind = kernels.StickBreaking() if family == "nominal" else kernels.Sequential()
-    return Model(cells, factors, terms, kind, TIMES)
+    counts = np.zeros((2 if family in ("binary", "lie detector") else 3, grid.shape[1]), np.float32)
+    index = dict(zip(("wave", "area", "pattern"), grid, strict=True)) | {"arm": grid[0] % 2}
+    kind = kernels.StickBreaking() if "nominal" in family else kernels.Sequential()
+    kind = kernels.Cumulative() if family == "cumulative" else kind
+    return Model(Cells(counts, index), factors, terms, kind, TIMES, device=_device(family))
+
+
+def _device(family: str) -> kernels.Device | None:
+    if family == "lie detector":
+        return kernels.Device(*np.float32(designs.LieDetector((0.2, 0.8)).device))
+    if family == "forced nominal":
+        return kernels.Device(np.float32(designs.Matrix.forced([0.05, 0.1, 0.2]).device.base))
+    return None
 
 
 def _draw_hyper(rng: np.random.Generator, prior: object, shape: tuple[int, ...]) -> np.ndarray:
@@ -89,6 +109,18 @@ def _draw_effects(rng: np.random.Generator, prior: object, hyper: dict, shape: t
     return np.concatenate(path, axis=1)[:, TIMES.astype(int)]
 
 
+def _answer_probabilities(model: Model, position: Position) -> np.ndarray:
+    truths = _probabilities(model, position.effects)
+    if model.device is None:
+        return truths
+    matrix = model.device.base
+    if model.device.slope is not None:
+        matrix = matrix + position.hypers[DEVICE]["extra"] * model.device.slope
+    by_cell = matrix[..., model.cells.index["arm"] % len(model.device.base), :, :]
+    said = (by_cell * truths[..., None, :]).sum(-1)
+    return said / said.sum(-1, keepdims=True)
+
+
 def _probabilities(model: Model, effects: dict[str, np.ndarray]) -> np.ndarray:
     """[..., cell, category], from effects with any leading axes."""
     logits, index = 0.0, model.cells.index
@@ -100,6 +132,8 @@ def _probabilities(model: Model, effects: dict[str, np.ndarray]) -> np.ndarray:
         logits = logits + (by_cell * values[:, None, :]).sum(-1)
     passing = special.expit(-logits if model.family.separate else logits)
     one = np.ones_like(passing[..., :1])
+    if model.ordered:
+        return np.concatenate([one, passing], -1) - np.concatenate([passing, 0 * one], -1)
     reached = np.cumprod(np.concatenate([one, passing], axis=-1), axis=-1)
     return reached * np.concatenate([1 - passing, one], axis=-1)
 
@@ -113,7 +147,10 @@ def simulate(family: str, replicates: int, seed: int = 0) -> Simulated:
         }
         shape = (replicates, *model.shape(term))
         truth.effects[term.name] = _draw_effects(rng, term.prior, hyper, shape)
-    shares = _probabilities(model, truth.effects)
+    truth.effects.update({k: np.sort(truth.effects[k], axis=2)[:, :, ::-1] for k in model.ordered})
+    if DEVICE in model.hyperpriors:
+        truth.hypers[DEVICE] = {"extra": rng.uniform(size=(replicates, 1, 1, 1))}
+    shares = _answer_probabilities(model, truth)
     counts = rng.multinomial(rng.poisson(UNITS, shares.shape[:2]), shares)
     return Simulated(model, truth, counts.swapaxes(1, 2).astype(np.float32))
 
@@ -122,16 +159,18 @@ def _fit(job: tuple, model: Model, thin: int) -> Position:
     seed, counts = job
     start_key, key = jax.random.split(jax.random.key(seed))
     model = dataclasses.replace(model, cells=Cells(counts, model.cells.index))
-    algorithm = kernels.polya_gamma_gibbs(model)
+    algorithm = kernels.polya_gamma_gibbs(model) if model.is_binomial else kernels.nuts(model, 50)
+    warmup = 5 * thin if model.is_binomial else 50
     state = algorithm.init(None, start_key)
-    return kernels.run_chain(key, algorithm, state, DRAWS, 5 * thin, thin)[1]
+    return kernels.run_chain(key, algorithm, state, DRAWS, warmup, thin)[1]
 
 
 def _quantities(data: Simulated, position: Position) -> dict[str, np.ndarray]:
     """[replicate, draw, ...] of every parameter, the likelihood, and each term's spread."""
-    shares = _probabilities(data.model, position.effects)
+    shares = _answer_probabilities(data.model, position)
     counts = data.counts.swapaxes(1, 2)[:, None]
     found = {"log likelihood": special.xlogy(counts, shares + 1e-30).sum((2, 3))}
+    found |= position.hypers.get(DEVICE, {})
     for name, effects in position.effects.items():
         hyper = position.hypers[name]
         found |= {name: effects} | {f"{name} {key}": value for key, value in hyper.items()}
@@ -142,7 +181,8 @@ def _quantities(data: Simulated, position: Position) -> dict[str, np.ndarray]:
 def misfit(data: Simulated, thin: int, assumed: Model | None = None) -> dict[str, np.ndarray]:
     """By quantity, z-scores of the ranks' slope and curvature. `assumed` is the model to fit."""
     jobs = (np.arange(len(data.counts), dtype=np.int32), data.counts)
-    draws = map_jobs(_fit, jobs, assumed or data.model, thin, job_bytes=1e6, cpu_width=50)
+    width = 50 if data.model.is_binomial else 1
+    draws = map_jobs(_fit, jobs, assumed or data.model, thin, job_bytes=1e6, cpu_width=width)
     truth = _quantities(data, jax.tree.map(lambda leaf: leaf[:, None], data.truth))
     centred = np.arange(DRAWS + 1) - DRAWS / 2
     contrasts = stats.zscore(np.stack([centred, centred**2]), axis=1)
@@ -160,7 +200,7 @@ def p_value(scores: dict[str, np.ndarray]) -> float:
 
 def main(replicates: int = 5000, thin: int = 10) -> int:
     least = 1.0
-    for family in FAMILIES:
+    for family in FAMILIES + NUTS_FAMILIES:
         scores = misfit(simulate(family, replicates, seed=1), thin)
         worst = max(scores, key=lambda name: np.abs(scores[name]).max())
         size, least = np.abs(scores[worst]).max(), min(least, p_value(scores))

@@ -4,14 +4,19 @@ The best Gaussian is the prior times a quadratic for each row, whose slope and c
 row's own, averaged over that Gaussian (Opper and Archambeau, 2009). So its covariance comes from
 n·p(1 − p), and not from E[ω], which overstates what a rare answer tells. A pass over the rows
 renews the quadratics. Between passes the hyperparameters climb the bound with the effects
-integrated out, which takes in every lagged covariance. Last, they get a Gaussian of their own.
+integrated out, which takes in every lagged covariance.
+
+The hyperparameters' own factor is then the prior times that integral. It is too skewed for any
+Gaussian, so draws come from it by Hamiltonian moves, which never touch the rows.
 """
 
 from typing import NamedTuple
 
+import blackjax
 import jax
 import jax.numpy as jnp
 from blackjax import SamplingAlgorithm
+from blackjax.mcmc.hmc import HMCState
 from jax import lax
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
@@ -27,7 +32,9 @@ from jaxrr.kernels.quadratic import Quadratic, Scalar, bounded, expand, solve, u
 
 MOST_PASSES = 100
 LEAST_RISE = 0.01  # of the bound in a pass
-REFINEMENTS = 4  # of the hyperparameters' Gaussian
+REFINEMENTS = 3  # of the hyperparameters' axes
+LEAPFROGS, STEP_SIZES = 4, (0.2, 0.65)  # about a quarter turn of a standard normal
+BATCH = 8  # draws of the effects that share their hyperparameters, and so one factorization
 
 
 class VariationalInfo(NamedTuple):
@@ -46,6 +53,9 @@ class Approximation(NamedTuple):
 class VariationalState(NamedTuple):
     position: Position
     approximation: Approximation
+    sampler: HMCState
+    batch: Position
+    turn: Int[Array, ""]  # the next draw's place in the batch
 
 
 class _Sites(NamedTuple):
@@ -68,13 +78,12 @@ def _hypers(model: Model, logits: Vector) -> tuple[dict[str, Hyper], Scalar]:
     return bounded(model, unravel(logits))
 
 
-@jax.jit  # so that every use shares one trace
-def _marginal(model: Model, quadratic: Quadratic, logits: Vector) -> tuple[Scalar, Vector]:
-    def log_density(logits: Vector) -> Scalar:
-        hypers, log_hyperprior = _hypers(model, logits)
-        return solve(Layout(model), quadratic, hypers).log_evidence + log_hyperprior
+def _log_marginal(model: Model, quadratic: Quadratic, logits: Vector) -> Scalar:
+    hypers, log_hyperprior = _hypers(model, logits)
+    return solve(Layout(model), quadratic, hypers).log_evidence + log_hyperprior
 
-    return jax.value_and_grad(log_density)(logits)
+
+_marginal = jax.jit(jax.value_and_grad(_log_marginal, argnums=2))  # every use shares one trace
 
 
 def _expected(trials: Rows, successes: Rows, mean: Rows, variance: Rows) -> tuple[Scalar, _Sites]:
@@ -157,7 +166,7 @@ def _approximate(model: Model, start: Position) -> tuple[Position, Approximation
 
 
 def _spread(model: Model, quadratic: Quadratic, logits: Vector) -> tuple[Vector, Axes]:
-    """The mean and axes of the hyperparameters' Gaussian."""
+    """The mean and axes of the Gaussian that is nearest the hyperparameters' factor."""
 
     def refine(turn: Array, gaussian: tuple[Vector, Axes]) -> tuple[Vector, Axes]:
         axes, shift = refine_axes(lambda x: _marginal(model, quadratic, x), *gaussian)
@@ -169,16 +178,30 @@ def _spread(model: Model, quadratic: Quadratic, logits: Vector) -> tuple[Vector,
 
 @unbatched_on_cpu
 @jax.jit
-def _draw(key: PRNGKeyArray, model: Model, approximation: Approximation) -> Position:
+def _draw(
+    key: PRNGKeyArray, model: Model, approximation: Approximation, sampler: HMCState
+) -> tuple[HMCState, Position]:
+    """Move the hyperparameters along their axes, and draw `BATCH` sets of effects given them."""
     quadratic, centre, axes, _ = approximation
-    size = len(centre) + sum(one.size for one in quadratic.centre.values())
-    along, white = jnp.split(jax.random.normal(key, (size,), model.dtype), [len(centre)])
-    hypers = _hypers(model, centre + along @ axes)[0]
-    return Position(solve(Layout(model), quadratic, hypers, white).effects, hypers)
+    size_key, move_key, effects_key = jax.random.split(key, 3)
+
+    def log_density(along: Vector) -> Scalar:
+        return _log_marginal(model, quadratic, centre + along @ axes)
+
+    if len(axes):
+        size = jax.random.uniform(size_key, (), model.dtype, *STEP_SIZES)
+        hmc = blackjax.hmc(log_density, size, jnp.ones_like(centre), LEAPFROGS)
+        sampler = hmc.step(move_key, sampler)[0]
+    hypers, layout = _hypers(model, centre + sampler.position @ axes)[0], Layout(model)
+    effects = sum(one.size for one in quadratic.centre.values())
+    whites = jax.random.normal(effects_key, (BATCH, effects), model.dtype)
+    return sampler, jax.vmap(
+        lambda white: Position(solve(layout, quadratic, hypers, white).effects, hypers)
+    )(whites)
 
 
 def variational(model: Model) -> SamplingAlgorithm:
-    """`init` fits, until the bound stops rising, and each step is an independent draw.
+    """`init` fits, until the bound stops rising, and each step is a draw from the fit.
 
     The model's arrays may be traced.
     """
@@ -187,12 +210,24 @@ def variational(model: Model) -> SamplingAlgorithm:
         position: Position | None = None, rng_key: PRNGKeyArray | None = None
     ) -> VariationalState:
         start = model.initial_position() if position is None else position
-        return VariationalState(*_approximate(model, start))
+        mode, approximation = _approximate(model, start)
+        # With no density yet, the first move is accepted.
+        nothing = jnp.zeros_like(approximation.centre)
+        sampler = HMCState(nothing, jnp.full((), -jnp.inf, model.dtype), nothing)
+        batch = jax.tree.map(lambda leaf: jnp.stack([leaf] * BATCH), mode)
+        return VariationalState(mode, approximation, sampler, batch, jnp.int32(0))
 
     def step(
         rng_key: PRNGKeyArray, state: VariationalState
     ) -> tuple[VariationalState, VariationalInfo]:
-        drawn = _draw(rng_key, model, state.approximation)
-        return state._replace(position=drawn), state.approximation.info
+        _, approximation, sampler, batch, turn = state
+        sampler, batch = lax.cond(
+            turn == 0,
+            lambda: _draw(rng_key, model, approximation, sampler),
+            lambda: (sampler, batch),
+        )
+        drawn = jax.tree.map(lambda leaf: leaf[turn], batch)
+        state = VariationalState(drawn, approximation, sampler, batch, (turn + 1) % BATCH)
+        return state, approximation.info
 
     return SamplingAlgorithm(init, step)

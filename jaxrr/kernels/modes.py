@@ -16,6 +16,7 @@ Axes = Float[Array, "axis coordinate"]
 
 MOST_EVALUATIONS = 100
 LEAST_GAIN = 1e-3  # in the log density: a twentieth of a standard deviation from the mode
+STEEP = 0.1
 WIDEST_SD = 2.0  # of a logit whose density is flat; a uniform prior alone gives 1.8
 
 
@@ -46,7 +47,9 @@ def maximise(density: Density, start: Vector) -> Peak:
     def promising(carry: tuple) -> Array:
         count, best, move, _ = carry
         gain = jnp.sum(move * best.gradient)
-        return (count == 0) | (count < MOST_EVALUATIONS) & (gain > LEAST_GAIN)
+        # A narrow direction keeps the first moves along a wide one short, however far its peak is.
+        least = jnp.where(jnp.abs(best.gradient).max() > STEEP, LEAST_GAIN**2, LEAST_GAIN)
+        return (count == 0) | (count < MOST_EVALUATIONS) & (gain > least)
 
     nothing = jnp.zeros_like(start)
     first = Peak(start, jnp.full((), -jnp.inf, start.dtype), nothing)

@@ -138,18 +138,22 @@ def _find_mode(model: Model, start: Position) -> tuple[Position, HMCState, Geome
 def _transition(
     key: PRNGKeyArray, model: Model, geometry: Geometry, sampler: HMCState, step_size: Array
 ) -> tuple[Position, HMCState, NutsInfo]:
-    @jax.custom_vjp
-    def log_density(coordinates: Vector) -> Array:
-        return _in_coordinates(model, geometry, coordinates)[0]
+    def cast(tree: Any, dtype: Any) -> Any:
+        return jax.tree.map(lambda leaf: leaf.astype(dtype), tree)
 
-    log_density.defvjp(
-        lambda x: _in_coordinates(model, geometry, x), lambda gradient, scale: (scale * gradient,)
-    )
+    # blackjax's trees work only in JAX's default type, which need not be the model's.
+    def with_gradient(coordinates: Vector) -> tuple[Array, Vector]:
+        return cast(_in_coordinates(model, geometry, coordinates.astype(model.dtype)), float)
+
+    log_density = jax.custom_vjp(lambda coordinates: with_gradient(coordinates)[0])
+    log_density.defvjp(with_gradient, lambda gradient, scale: (scale * gradient,))
+    sampler, size = cast((sampler, step_size), float)
     mass = jnp.ones_like(sampler.position)
-    algorithm = blackjax.nuts(log_density, step_size, mass, max_num_doublings=MOST_DOUBLINGS)
+    algorithm = blackjax.nuts(log_density, size, mass, max_num_doublings=MOST_DOUBLINGS)
     sampler, info = algorithm.step(key, sampler)
-    figures = info.is_divergent, info.acceptance_rate, info.energy, info.num_integration_steps
-    return _position(model, geometry, sampler.position), sampler, NutsInfo(*figures, step_size)
+    sampler, rate, energy = cast((sampler, info.acceptance_rate, info.energy), model.dtype)
+    report = NutsInfo(info.is_divergent, rate, energy, info.num_integration_steps, step_size)
+    return _position(model, geometry, sampler.position), sampler, report
 
 
 def nuts(model: Model, warmup: int | Array = 100, acceptance: float = 0.85) -> SamplingAlgorithm:

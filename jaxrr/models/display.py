@@ -79,7 +79,7 @@ def _draws(fit: "Fit") -> str:
     chains, kept = next(iter(posterior.draws.effects.values())).shape[:2]
     if posterior.method == "variational":
         passes = posterior.statistics["passes"].max()
-        return f"{kept:,} independent ones from a variational fit, which took {passes} passes"
+        return f"{kept:,} from a variational fit, which took {passes} passes"
     diverged = f"; {posterior.divergences} divergences" * (posterior.divergences is not None)
     thinned = f" (kept from {posterior.iterations:,})" * (posterior.iterations > kept)
     return (

@@ -154,7 +154,7 @@ def sample_posterior(
         return finished[0].mixing if finished else raw
 
     count, fixed = options.chains, options.draws
-    if isinstance(engine, Variational):  # its draws are independent, so one fit serves for all
+    if isinstance(engine, Variational):  # it has no start to forget, so one fit serves for all
         count, fixed = 1, count * (fixed or VARIATIONAL_DRAWS)
     stopping = Stopping(None if fixed else mixing, options.ess, fixed or options.max_draws)
     with jax.enable_x64(double), progress_bar(label, progress) as report:

@@ -1,0 +1,193 @@
+"""NUTS against NumPyro's with its default settings, and the variational fit against Gibbs.
+
+NUTS is timed from the table to the finished fit, with warm-up but without compiling, and with a
+chain on each core. `python -m benchmarks.engines` also prints the study of randomized answers.
+"""
+
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import pandas as pd
+from numpyro.infer import MCMC, NUTS
+
+import jaxrr
+from benchmarks.measure import Comparison, real_data, timed
+from jaxrr import datasets, diagnostics
+from jaxrr.models.spatial import adjacency_basis
+from jaxrr.runner.batches import cores, in_threads
+
+FORCED = jaxrr.designs.Forced(yes=1 / 6, no=1 / 6)
+NIGERIA = (
+    "rr.q1 ~ cov.asset.index + cov.married + I(cov.age/10) + I((cov.age/10)^2) + cov.education"
+    " + cov.female"
+)
+WIDE_PRIORS = {"Intercept": "normal(0, 10)", "coefficients": "normal(0, 10)"}
+PEER_WARMUP = PEER_DRAWS = 1000
+UNIT = "least effective size a second"
+
+
+def _fit(*arguments: Any, **settings: Any) -> tuple[Any, float, float]:
+    """A fit, its seconds once compiled, and its seconds the first time."""
+    with warnings.catch_warnings(action="ignore", category=jaxrr.errors.DataWarning):
+        first = timed(lambda: jaxrr.fit(*arguments, **settings))[1]
+        return *timed(lambda: jaxrr.fit(*arguments, **settings)), first
+
+
+def _peer_rate(model: Callable[[], None]) -> float:
+    """A chain on each core."""
+
+    @jax.jit
+    def chain(key: jax.Array) -> dict[str, jax.Array]:
+        sampler = MCMC(
+            NUTS(model), num_warmup=PEER_WARMUP, num_samples=PEER_DRAWS, progress_bar=False
+        )
+        sampler.run(key)
+        return sampler.get_samples()
+
+    keys = list(jax.random.split(jax.random.key(0), cores()))
+    run = chain.lower(keys[0]).compile()
+    chains, seconds = timed(
+        lambda: list(in_threads(lambda k: jax.device_get(run(k)), keys, cores()))
+    )
+    draws = [np.hstack([x.reshape(PEER_DRAWS, -1) for x in one.values()]) for one in chains]
+    return diagnostics.effective_size(np.stack(draws)).min() / seconds
+
+
+def _against_numpyro(
+    job: str, model: Callable[[], None], *arguments: Any, **settings: Any
+) -> Comparison:
+    fit, seconds, first = _fit(*arguments, draws=PEER_DRAWS, chains=cores(), **settings)
+    note = f"{fit.posterior.divergences} divergences; {first:.0f} s the first time"
+    rate = fit.posterior.mixing.ess / seconds
+    return Comparison(job, UNIT, rate, "NumPyro NUTS", _peer_rate(model), 2, True, note)
+
+
+def nigeria(folder: Path) -> Comparison:
+    data = pd.read_csv(folder / "randomized" / "nigeria.csv")
+    names = ["cov.asset.index", "cov.married", "cov.age", "cov.education", "cov.female"]
+    data = data.dropna(subset=["rr.q1", *names])
+    decades = data["cov.age"] / 10
+    columns = data[names].assign(**{"cov.age": decades}, square=decades**2, one=1).to_numpy("f")
+
+    def model() -> None:
+        slopes = numpyro.sample("slopes", dist.Normal(0, 10).expand([columns.shape[1]]))
+        yes = 2 / 3 * jax.nn.sigmoid(columns @ slopes) + 1 / 6
+        numpyro.sample("answers", dist.Bernoulli(yes), obs=data["rr.q1"].to_numpy(int))
+
+    job = "Nigeria regression"
+    return _against_numpyro(job, model, NIGERIA, data, design=FORCED, priors=WIDE_PRIORS)
+
+
+def _subsample(population: pd.DataFrame) -> pd.DataFrame:
+    sizes = datasets.pulse_sizes(population, "anxiety", "published")
+    chances = 0.02 * sizes / sizes.mean()
+    uniforms = np.random.default_rng(0).random(population["id"].max() + 1)
+    return population.assign(weight=1 / chances)[uniforms[population["id"]] < chances]
+
+
+def cumulative(folder: Path) -> Comparison:
+    """The published longitudinal model, less the previous answer, so that a fit is one run."""
+    data = _subsample(datasets.pulse(folder / "pulse" / "phase1.parquet", "anxiety"))
+    states, adjacency = np.unique(data["state"]), datasets.state_adjacency()
+    basis = adjacency_basis(len(states), np.searchsorted(states, adjacency.to_numpy()))
+    columns = pd.get_dummies(data[["sex", "race", "age"]], drop_first=True).to_numpy("f")
+    week, state = data["week"].to_numpy() - 1, np.searchsorted(states, data["state"])
+    weights = (data["weight"] / data.groupby("week")["weight"].transform("mean")).to_numpy("f")
+    known, answers = dist.Normal(0, 3**0.5), data["anxiety"].cat.codes.to_numpy(int)
+
+    def model() -> None:
+        ordered = dist.ImproperUniform(dist.constraints.ordered_vector, (), (3,))
+        cutpoints = numpyro.sample("cutpoints", ordered)
+        numpyro.factor("their prior", known.log_prob(cutpoints).sum())
+        slopes = numpyro.sample("slopes", known.expand([columns.shape[1]]))
+        first, later = numpyro.sample("variances", dist.InverseGamma(0.1, 0.1).expand([2])) ** 0.5
+        phi = numpyro.sample("phi", dist.Uniform(-1, 1))
+        white = numpyro.sample("white", dist.Normal().expand([week.max() + 1, basis.shape[1]]))
+        steps = later * white[1:], first * white[0]
+        path = jax.lax.scan(lambda before, new: (phi * before + new,) * 2, steps[1], steps[0])[1]
+        effects = numpyro.deterministic("effects", jnp.vstack([steps[1], path]))
+        logits = columns @ slopes + (effects @ basis.T)[week, state]
+        likelihood = dist.OrderedLogistic(logits, cutpoints).log_prob(answers)
+        numpyro.factor("answers", weights @ likelihood)
+
+    roles = {"weights": "weight", "area": "state", "time": "week", "adjacency": adjacency}
+    arguments = "anxiety ~ sex + race + age", data, "cumulative"
+    return _against_numpyro(
+        "Cumulative fit, 2% of Pulse", model, *arguments, preset="published", **roles
+    )
+
+
+def rare_outcome(rows: int = 200_000) -> Comparison:
+    rng = np.random.default_rng(0)
+    columns = rng.normal(size=(rows, 5)).astype("f")
+    chances = 1 / (1 + np.exp(6.4 - columns @ [0.5, -0.3, 0.2, 0, 0]))
+    data = pd.DataFrame(columns, columns=list("abcde")).assign(y=rng.binomial(1, chances))
+
+    def model() -> None:
+        intercept = numpyro.sample("intercept", dist.Normal(0, 3))
+        slopes = numpyro.sample("slopes", dist.Normal(0, 2.5).expand([5]))
+        numpyro.sample(
+            "y", dist.Bernoulli(logits=intercept + columns @ slopes), obs=data["y"].to_numpy()
+        )
+
+    return _against_numpyro(f"0.2% outcome, {rows:,} rows", model, "y ~ a + b + c + d + e", data)
+
+
+def variational(folder: Path) -> Comparison:
+    """Tenure, whose rarest category has 1.6% of the answers. Both sides pay for compiling."""
+    data = datasets.pulse(folder / "pulse" / "phase1.parquet", "tenure")
+    cells = datasets.census_cells(folder / "pulse" / "census_population_2020.csv")
+    roles = {"weights": "weight", "area": "state", "time": "week"}
+    arguments, roles["adjacency"] = (
+        ("tenure ~ sex + race + age", data, "nominal"),
+        datasets.state_adjacency(),
+    )
+    ours, compiled, seconds = _fit(*arguments, method="variational", **roles)
+    gibbs, peer = timed(lambda: jaxrr.fit(*arguments, method="gibbs", **roles))
+    found, exact = (
+        f.poststratify(cells, by=["state", "week"], finite=False) for f in (ours, gibbs)
+    )
+    gaps, ratios = (found["estimate"] - exact["estimate"]) / exact["sd"], found["sd"] / exact["sd"]
+    note = (
+        f"estimates within {gaps.abs().max():.2f} SD, SDs {ratios.min():.2f} to {ratios.max():.2f} "
+        f"of Gibbs's; {compiled:.1f} s once compiled"
+    )
+    return Comparison(
+        "Variational fit, all of Pulse", "seconds", seconds, "Gibbs", peer, 10, note=note
+    )
+
+
+def randomized_study(folder: Path, replicates: int = 100) -> Any:
+    """States' shares of GAD-2 ≥ 3, from informative subsamples that answer by forced response."""
+    population = datasets.pulse(folder / "pulse" / "phase1.parquet", "gad2")
+    population["size"] = datasets.pulse_sizes(population, "gad2", "published")
+    return jaxrr.simulate(
+        "gad2 ~ sex + race + age",
+        population.drop_duplicates("id"),
+        area="state",
+        adjacency=datasets.state_adjacency(),
+        design=FORCED,
+        size="size",
+        estimators=["default"],
+        replicates=replicates,
+    )
+
+
+def compare() -> Iterator[Comparison]:
+    yield rare_outcome()
+    if folder := real_data():
+        yield from (job(folder) for job in (nigeria, cumulative, variational))
+
+
+if __name__ == "__main__":
+    for row in compare():
+        print(f"{row.job}: {row.ours:.3g} against {row.peer:.3g} ({row.ratio:.1f}x). {row.note}")
+    if data_folder := real_data():
+        print(randomized_study(data_folder))
