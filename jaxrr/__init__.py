@@ -10,6 +10,7 @@ _HOMES = {
     "designs": "designs",
     "diagnostics": "diagnostics",
     "direct": "survey.direct",
+    "embedding": "embedding",
     "fit": "models.fitting",
     "kernels": "kernels",
     "load": "models.storage",
