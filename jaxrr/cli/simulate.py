@@ -56,6 +56,7 @@ def simulate(
     else:
         table, source = datasets.pulse(population, response), "Household Pulse Survey"
     table["size"] = datasets.pulse_sizes(table, chosen.column, sampling.lower())
+    table["region"] = table["state"].map(datasets.states().set_index("fips")["region"])
     sweeps = (SYNTHETIC_SWEEPS if population is None else {}) | ({"draws": draws} if draws else {})
     study = simulate(
         f"{chosen.column} ~ sex + race + age",
@@ -68,7 +69,7 @@ def simulate(
         size="size",
         fraction=fraction,
         estimators=estimators and [name.strip() for name in estimators.split(",")],
-        also_by={"nation": ["week"]},
+        also_by={"nation": ["week"], "regions": ["region", "week"]},
         replicates=replicates,
         seed=seed,
         folder=out / "replicates",

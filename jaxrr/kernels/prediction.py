@@ -12,8 +12,8 @@ from jaxrr.kernels.pytree import pytree, static
 class Population:
     """Cells in tiles, each of which lies in one domain. Padding has a count of zero."""
 
-    counts: Float[Array, "block cell tile"]
-    index: dict[str, Int[Array, "block cell tile"]]
+    counts: Float[Array, "block tile cell"]
+    index: dict[str, Int[Array, "block tile cell"]]
     domain: Int[Array, "block tile"]
     domains: int = static()
 
@@ -30,18 +30,26 @@ def domain_totals(
         tables = {k: table.transpose(2, 1, 3, 0) for k, table in model.by_level(effects).items()}
         draws = len(next(iter(effects.values())))
 
+        def logit(step: int, index: dict[str, Array]) -> Float[Array, "tile cell draw"]:
+            total = jnp.zeros((*index["wave"].shape, draws), population.counts.dtype)
+            for name, table in tables.items():
+                steps, waves, levels, _ = table.shape
+                row = index["wave"] * (levels if waves > 1 else 0) + index.get(name, 0) * (
+                    levels > 1
+                )
+                rows = table[step % steps].reshape(-1, draws)
+                total += rows.at[row].get(mode="promise_in_bounds", wrap_negative_indices=False)
+            return total
+
         def add_block(totals: Array, block: tuple[Array, dict, Array]) -> tuple[Array, None]:
             counts, index, domain = block
-            logits = jnp.zeros((model.steps, *counts.shape, draws), counts.dtype)
-            for name, table in tables.items():
-                wave = index["wave"] if table.shape[1] > 1 else jnp.zeros_like(index["wave"])
-                level = index[name] if table.shape[2] > 1 else 0
-                rows = table.reshape(len(table), -1, draws)
-                logits += rows.at[:, wave * table.shape[2] + level].get(mode="promise_in_bounds")
-            shares = model.family.probabilities(logits)
-            expected = counts[..., None] * shares
-            sums = jnp.stack([expected.sum(1), (expected * shares).sum(1)])
-            return totals.at[domain].add(sums.transpose(2, 0, 1, 3)), None
+            logits = jnp.stack([logit(step, index) for step in range(model.steps)])
+            # On a CPU, a product for each category is thrice as fast as one sum over all of them.
+            sums = [
+                [jnp.einsum("tc,tcd->td", counts, one, precision="highest") for one in (p, p * p)]
+                for p in model.family.probabilities(logits)
+            ]
+            return totals.at[domain].add(jnp.array(sums).transpose(2, 1, 0, 3)), None
 
         empty = jnp.zeros((population.domains, 2, model.steps + 1, draws), population.counts.dtype)
         blocks = (population.counts, population.index, population.domain)

@@ -119,7 +119,7 @@ def domain_parts(
 
 
 def joined(parts: Sequence[Domains]) -> Domains:
-    arrays = {
+    arrays: dict[str, Any] = {
         name: np.concatenate([getattr(part, name) for part in parts])
         for name in ("values", "estimates", "counts")
     }

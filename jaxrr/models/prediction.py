@@ -16,6 +16,7 @@ from jaxrr.models.structure import Structure, as_floats
 from jaxrr.runner.batches import compiled, on_cpu
 
 CELLS_AT_ONCE = 2**18
+DRAWS_AT_ONCE = 128
 DOMAIN_DRAWS_AT_ONCE = 2**22
 
 
@@ -58,7 +59,7 @@ def _tiled(index: dict[str, np.ndarray], counts: np.ndarray, domains: np.ndarray
     """Counts become shares of their domain, so that float32 holds any population."""
     sizes = np.bincount(domains)
     tile = int(np.clip(2 ** np.floor(np.log2(sizes.mean() / 4)), 1, 16))
-    per_block = (256 if on_cpu() else 2**16) // tile
+    per_block = (128 if on_cpu() else 2**16) // tile
     tiles = -(-sizes // tile)
     within = np.arange(len(domains)) - (sizes.cumsum() - sizes)[domains]
     place = tile * (tiles.cumsum() - tiles)[domains] + within
@@ -67,7 +68,7 @@ def _tiled(index: dict[str, np.ndarray], counts: np.ndarray, domains: np.ndarray
     def spread(values: np.ndarray, dtype: type) -> np.ndarray:
         slots: np.ndarray = np.zeros(blocks * per_block * tile, dtype)
         slots[place] = values
-        return slots.reshape(blocks, per_block, tile).swapaxes(1, 2).copy()
+        return slots.reshape(blocks, per_block, tile)
 
     totals = np.bincount(domains, counts)[domains]
     shares = np.divide(counts, totals, out=np.zeros(len(counts)), where=totals > 0)
@@ -82,7 +83,7 @@ def _tiled(index: dict[str, np.ndarray], counts: np.ndarray, domains: np.ndarray
 def predict(part: Part, effects: dict[str, np.ndarray]) -> Shares:
     """`effects` have one leading axis of draws."""
     draws = len(next(iter(effects.values())))
-    width = 32 if on_cpu() else 256
+    width = min(DRAWS_AT_ONCE, roomy(draws, least=16))
     batches = {
         name: padded(one, draws + -draws % width).reshape(-1, width, *one.shape[1:])
         for name, one in effects.items()

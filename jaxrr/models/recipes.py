@@ -9,10 +9,10 @@ from jaxrr.kernels.priors import AutoRegressive, Exchangeable, Normal, Prior, Ra
 from jaxrr.models.profiles import PROFILE
 
 Columns = tuple[int, ...]
-SMOOTHEST = 8  # spatial patterns that may differ by step
+PATTERNS_BY_STEP, PATTERNS_BY_WAVE = 8, 3  # of the spatial basis, from the smoothest
 # Small unless the data say otherwise. With a half-normal, what weak data cannot rule out is taken
 # to be there, and 95% intervals cover 98%.
-DEPARTURE = HalfCauchy(0.02)
+DEPARTURE = HalfCauchy(0.015)
 
 
 class Ingredients(NamedTuple):
@@ -70,7 +70,7 @@ def default_terms(has: Ingredients) -> Iterator[Term]:
         yield Term(name, factor, Normal(0.0, 3.0), by_step=has.ordinal)
     yield from _covariate_terms(has, steps)
     if has.waves:
-        yield Term("wave_effects", "constant", RandomWalk(HalfCauchy(0.05)), by_wave=True)
+        yield Term("wave_effects", "constant", RandomWalk(HalfCauchy(0.03)), by_wave=True)
     if has.waves and steps:
         yield Term("wave_by_step", "constant", RandomWalk(DEPARTURE), by_wave=True, by_step=True)
     if has.areas:
@@ -91,15 +91,18 @@ def _covariate_terms(has: Ingredients, steps: bool) -> Iterator[Term]:
 
 def _area_terms(has: Ingredients, steps: bool) -> Iterator[Term]:
     """The areas' own and spatial effects together are the BYM model."""
-    pattern, departure = Exchangeable(HalfCauchy(0.1)), Exchangeable(DEPARTURE)
-    yield Term("area_effects", "area", Exchangeable(HalfCauchy(0.1 if has.profile else 0.25)))
+    lasting, departure = Exchangeable(HalfCauchy(0.15)), Exchangeable(DEPARTURE)
+    yield Term("area_effects", "area", lasting)
     if has.basis:
-        yield Term("spatial_effects", "area", pattern, has.basis)
+        yield Term("spatial_effects", "area", lasting, has.basis)
     if has.profile:
-        yield Term(PROFILE, "area", pattern, has.profile)
+        yield Term(PROFILE, "area", lasting, has.profile)
     if steps:
         yield Term("area_by_step", "area", departure, by_step=True)
-    if steps and (columns := has.basis[:SMOOTHEST] + has.profile):
+    if steps and (columns := has.basis[:PATTERNS_BY_STEP] + has.profile):
         yield Term("patterns_by_step", "area", departure, columns, by_step=True)
     if has.waves:
         yield Term("area_by_wave", "area", Stationary(DEPARTURE, Uniform(0.0, 0.995)), by_wave=True)
+    if has.waves and has.basis:
+        columns = has.basis[:PATTERNS_BY_WAVE]
+        yield Term("patterns_by_wave", "area", RandomWalk(DEPARTURE), columns, by_wave=True)

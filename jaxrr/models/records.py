@@ -67,7 +67,7 @@ def collapse(records: Records, names: Sequence[str], answers: int) -> tuple[Cell
         answers * len(example),
     )
     index = {name: records.index[name][example].astype(np.int32) for name in names}
-    return Cells(counts.reshape(answers, -1), index), cell  # type: ignore[arg-type]
+    return Cells(counts.reshape(answers, -1), index), cell
 
 
 def roomy(size: int, least: int = 1024) -> int:

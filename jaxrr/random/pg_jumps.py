@@ -70,7 +70,7 @@ def add_jumps(seed: Array, line: Line, z: Array, totals: Array, chunk: int) -> A
         span = jnp.where(stretch < left, jnp.round(stretch).astype(jnp.uint32), end - start)
         # Where the line ends first, only a share of the uniform arrivals falls on it.
         inside = jnp.where(stretch < left, 1, jnp.where(last, 0, left / stretch))
-        slots = (start + lax.mulhi(places, span)) >> tick_bits
+        slots = (start + _high_word(places, span)) >> tick_bits
         rows = line.owners.at[slots].get(**UNCHECKED).astype(jnp.int32)
         size, chance = jump(uniform_page(seed[0], PAGES_PER_CHUNK * step + 1, chunk, z.dtype))
         tilt = jnp.exp(-0.5 * size * z.at[rows].get(**UNCHECKED) ** 2)
@@ -133,3 +133,10 @@ def _running_total(values: Array) -> Array:
     within = jnp.matmul(table, np.tri(LANES, dtype=values.dtype).T, precision="highest")
     before = _running_total(within[:, -1]) - within[:, -1]
     return (within + before[:, None]).ravel()[: values.size]
+
+
+def _high_word(first: Array, second: Array) -> Array:
+    """Of the 64-bit product. `lax.mulhi` does not compile for several devices in jax 0.10.2."""
+    (a, b), (c, d) = ((word >> 16, word & 0xFFFF) for word in (first, second))
+    middle = a * d + (b * d >> 16)
+    return a * c + (middle >> 16) + ((middle & 0xFFFF) + b * c >> 16)

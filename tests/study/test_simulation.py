@@ -1,0 +1,174 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import jaxrr
+from jaxrr.runner import batches
+from jaxrr.study import modelled, running
+
+ROLES = {"area": "area", "size": "size", "fraction": 0.05}
+MODEL = {"estimators": ["default"], "draws": 200, "warmup": 50}
+
+
+@pytest.fixture(scope="module")
+def population():
+    """Sampling is informative: those who say yes are thrice as likely to be drawn."""
+    rng, rows = np.random.default_rng(0), 20_000
+    table = pd.DataFrame({"area": rng.integers(0, 9, rows), "sex": rng.choice(["f", "m"], rows)})
+    logit = rng.normal(-0.5, 0.12, 9)[table["area"]] + 0.5 * (table["sex"] == "m")
+    table["y"] = (rng.logistic(size=rows) < logit).astype(int)
+    return table.assign(size=1 + 2 * table["y"], half=table["area"] // 5)
+
+
+def unweighted(sample, cells):
+    return jaxrr.direct(sample, "y", by="area")
+
+
+def study_of(population, **settings):
+    return jaxrr.simulate("y ~ sex", population, **ROLES | {"estimators": []} | settings)
+
+
+def figures(study, replicate):
+    return study.estimates(replicate)[["estimate", "lower", "upper"]]
+
+
+def test_the_model_beats_the_direct_estimate_and_needs_its_weights(population):
+    estimators = {"default": {}, "naive": {"weights": None}}
+    also = {"halves": ["half"]}
+    study = study_of(population, **MODEL | {"estimators": estimators}, also_by=also, replicates=60)
+    metrics = study.metrics
+    assert metrics["mse_ratio"]["default"] < 0.85 and metrics["mse_ratio"]["naive"] > 5
+    for table in (metrics, study.metrics_for("halves")):
+        row = table.loc["default"]
+        assert abs(row["coverage"] - 0.95) < 0.01 + 3 * row["coverage_mcse"]
+    assert "default" in repr(study) and study.replicates["ess"].max() > 20
+
+
+def test_metrics_agree_with_sums_over_each_replicates_estimates(population):
+    study = study_of(population, estimators=[unweighted], replicates=8, fraction=0.001)
+    rows = pd.concat([study.estimates(at).assign(replicate=at) for at in range(8)])
+    assert (rows["sample_size"] == 0).any()
+    rows = rows[rows["sample_size"] > 0].assign(error=lambda r: r["estimate"] - r["truth"])
+    miss = (rows["lower"] - rows["truth"]).clip(0) + (rows["truth"] - rows["upper"]).clip(0)
+    rows = rows.assign(
+        mse=rows["error"] ** 2,
+        coverage=miss == 0,
+        interval_score=rows["upper"] - rows["lower"] + 40 * miss,
+    )
+    measures = ["mse", "coverage", "interval_score"]
+    each = rows.groupby(["estimator", "replicate"])[measures].mean().groupby("estimator")
+    np.testing.assert_allclose(study.metrics[measures], each.mean(), rtol=1e-5)
+    np.testing.assert_allclose(
+        study.metrics[[f"{m}_mcse" for m in measures]], each.sem(), rtol=1e-4
+    )
+    bias = rows.groupby(["estimator", "area", "category"])["error"].mean()
+    np.testing.assert_allclose(
+        study.metrics["abs_bias"], bias.abs().groupby("estimator").mean(), 1e-5
+    )
+    np.testing.assert_allclose(study.domains["bias"].dropna(), bias, atol=1e-6)
+    truth = study.domains.query("estimator == 'direct' and category == 1")["truth"]
+    np.testing.assert_allclose(truth, population.groupby("area")["y"].mean())
+
+
+def test_monte_carlo_errors_match_the_spread_over_seeds(population):
+    studies = [
+        study_of(population, estimators=[unweighted], replicates=10, seed=s) for s in range(20)
+    ]
+    rows = pd.DataFrame([study.metrics.loc["unweighted"] for study in studies])
+    for name in ("mse", "mse_ratio", "abs_bias"):
+        assert rows[name].std() == pytest.approx(rows[f"{name}_mcse"].mean(), rel=0.5)
+
+
+def test_failures_are_counted_and_never_averaged_in(population, monkeypatch):
+    def fragile(sample, cells):
+        if len(sample) % 2:
+            raise ZeroDivisionError("odd")
+        return jaxrr.direct(sample, "y", weights="weight", by="area")
+
+    def lazy(sample, cells):
+        return unweighted(sample, cells).query("area > 0")
+
+    def broken(function, batch, *shared):
+        draws, seconds = batches.run_batch(function, batch, *shared)
+        draws.effects["Intercept"] = draws.effects["Intercept"] * np.nan
+        return draws, seconds
+
+    monkeypatch.setattr(modelled, "run_batch", broken)
+    with pytest.warns(UserWarning, match="failed in"):
+        study = study_of(
+            population, **MODEL | {"estimators": [fragile, lazy, "default"]}, replicates=9
+        )
+    failures = study.metrics["failures"]
+    assert 0 < failures["fragile"] < 9 and failures["lazy"] == failures["default"] == 9
+    assert study.metrics["mse_ratio"]["fragile"] == pytest.approx(1)
+    assert study.metrics["mse"][["lazy", "default"]].isna().all()
+    assert {"ZeroDivisionError: odd", "the sampler failed numerically"} < {
+        *study.replicates["error"]
+    }
+
+
+def test_a_study_resumes_extends_and_refuses_another_studys_folder(population, tmp_path):
+    whole = study_of(population, **MODEL, replicates=5)
+    study_of(population, **MODEL, replicates=3, folder=tmp_path)
+    (tmp_path / "replicate-00000.npz").unlink()
+    (tmp_path / "replicate-00001.npz").write_bytes(b"PK cut short")
+    kept = (tmp_path / "replicate-00002.npz").stat().st_mtime_ns
+    resumed = study_of(population, **MODEL, replicates=5, folder=tmp_path)
+    assert (tmp_path / "replicate-00002.npz").stat().st_mtime_ns == kept
+    for number in range(5):
+        pd.testing.assert_frame_equal(figures(resumed, number), figures(whole, number))
+    others = {"seed": {"seed": 1}, "sampling": {"fraction": 0.1}, "estimators": {"draws": 100}}
+    for cause, change in others.items():
+        with pytest.raises(jaxrr.InputError, match=f"differs in its '{cause}'"):
+            study_of(population, **MODEL | change, folder=tmp_path)
+    with pytest.raises(jaxrr.InputError, match="differs in its 'data'"):
+        study_of(population.assign(y=1 - population["y"]), **MODEL, folder=tmp_path)
+
+
+def test_a_wide_vmap_and_an_overfull_sample_give_the_same_posterior(population, monkeypatch):
+    narrow = study_of(population, **MODEL, replicates=3)
+    monkeypatch.setattr(running, "batch_width", lambda *sizes: 2)
+    monkeypatch.setattr(modelled, "SPARE_SDS", -4)
+    wide = study_of(population, **MODEL, replicates=3)
+    for number in range(3):
+        np.testing.assert_allclose(figures(wide, number), figures(narrow, number), atol=0.035)
+
+
+def test_a_grid_runs_every_scenario_with_any_sampling(population):
+    def every_tenth(table, rng):
+        return table[rng.integers(10) :: 10].assign(weight=10)
+
+    designs = {
+        "own": every_tenth,
+        "strata": jaxrr.sampling.Stratified("area", 0.02),
+        "clusters": jaxrr.sampling.Clustered("block", 0.1, strata="area"),
+    }
+    grid = jaxrr.simulate(
+        "y ~ sex",
+        population.assign(block=population.index % 50),
+        area="area",
+        estimators=[],
+        replicates=30,
+        scenarios={"sampling": designs, "level": [0.5, 0.95]},
+    )
+    coverage = grid.metrics["coverage"].xs("direct", level="estimator").unstack()
+    np.testing.assert_allclose(coverage, [[0.5, 0.93]] * 3, atol=0.12)
+    mse = grid.metrics["mse"]
+    assert mse["strata", 0.5, "direct"] > 3 * mse["own", 0.5, "direct"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "named"),
+    [
+        ({"estimators": ["defualt"]}, "no estimator 'defualt'"),
+        ({"estimators": {"mine": {"prests": None}}}, "Did you mean 'preset'"),
+        ({"weights": "size"}, "comes from `sampling`"),
+        ({"size": "weight"}, "no column 'weight'"),
+        ({"replicates": 0}, "replicates must be"),
+        ({"fraction": 1e-9}, "no rows"),
+        ({"estimators": [lambda sample, cells: sample]}, "no column 'category'"),
+    ],
+)
+def test_bad_input_is_named(population, settings, named):
+    with pytest.raises(jaxrr.InputError, match=named):
+        study_of(population, **settings)
