@@ -2,10 +2,24 @@
 
 import os
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+ONLY, QUICK = "JAXRR_BENCHMARK_ONLY", "JAXRR_BENCHMARK_QUICK"
+REPLICATES = "JAXRR_BENCHMARK_REPLICATES"
+# A process inherits its parent's peak memory, so a small one starts it and does the measuring.
+LAUNCHER = """
+import os, resource, subprocess, sys, time
+if cores := int(sys.argv[1]):
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
+start = time.perf_counter()
+if status := subprocess.call(sys.argv[2:], stdout=subprocess.DEVNULL):
+    sys.exit(status)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 @dataclass
@@ -20,6 +34,10 @@ class Comparison:
     target: float | None = None
     higher_is_better: bool = False
     note: str = ""
+    compile_seconds: float | None = None
+    peer_compile_seconds: float | None = None
+    peak_gb: float | None = None
+    peer_peak_gb: float | None = None
 
     @property
     def ratio(self) -> float:
@@ -38,16 +56,27 @@ def timed(work: Callable[[], object]) -> tuple[object, float]:
     return result, time.perf_counter() - start
 
 
-def run_process(command: Sequence[object], **environment: str) -> tuple[float, float]:
-    """Wall seconds and peak memory in GB of a fresh process."""
-    start = time.perf_counter()
-    process = subprocess.Popen(
-        list(map(str, command)), env=os.environ | environment, stdout=subprocess.DEVNULL
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"{command} failed")
-    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
+def run_process(
+    command: Sequence[object], cores: int = 0, **environment: str
+) -> tuple[float, float]:
+    """Wall seconds and peak memory in GB of a fresh process, on so many cores or on all."""
+    launch = [sys.executable, "-S", "-c", LAUNCHER, *map(str, [cores, *command])]
+    seconds, peak = subprocess.check_output(launch, env=os.environ | environment).split()
+    return float(seconds), gigabytes(int(peak))
+
+
+def gigabytes(max_rss: int) -> float:
+    return max_rss * (1 if sys.platform == "darwin" else 1024) / 1e9
+
+
+def wanted(job: str) -> bool:
+    """Whether `--only` leaves this job in. Modules ask before they do the work."""
+    return any(text in job.lower() for text in os.environ.get(ONLY, "").lower().split("\n"))
+
+
+def quick() -> bool:
+    """Whether this is a short run that only shows that the benchmarks work."""
+    return bool(os.environ.get(QUICK))
 
 
 def real_data() -> Path | None:

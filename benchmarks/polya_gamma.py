@@ -8,12 +8,15 @@ import numpy as np
 import pandas as pd
 from jax import Array, lax
 
-from benchmarks.measure import Comparison, best_seconds, real_data
+from benchmarks import inputs
+from benchmarks.measure import Comparison, best_seconds, quick, real_data, wanted
+from jaxrr.kernels import Model, run_chain
+from jaxrr.kernels.gibbs import binomial_rows, polya_gamma_gibbs
 from jaxrr.random import polya_gamma, polya_gamma_sampler
 from jaxrr.runner.batches import compiled
 
-ROWS = 200_000
-SWEEPS = 200
+ROWS, SWEEPS = (2000, 5) if quick() else (200_000, 200)
+IN_SWEEP = "the draw inside the sweep"
 
 
 def compare() -> Iterator[Comparison]:
@@ -26,17 +29,33 @@ def compare() -> Iterator[Comparison]:
         ("h = 200", np.full(ROWS, 200.0), 1.3),
     ]:
         yield from _rows(f"polya_gamma, {name}", _any_shape_seconds, h, z, target)
+    if _either_wanted(IN_SWEEP):
+        model = inputs.prepare(inputs.subsample("ordinal"), preset="published").model
+        yield from compare_fixed(*jax.jit(_trials_and_logits)(model))
+
+
+def _either_wanted(job: str) -> bool:
+    return wanted(f"{job}, float32") or wanted(f"{job}, float64")
+
+
+def _trials_and_logits(model: Model) -> tuple[Array, Array]:
+    """A sweep's rows, at a draw from the posterior."""
+    gibbs, (design, trials, _) = polya_gamma_gibbs(model), binomial_rows(model)
+    state, _ = run_chain(jax.random.key(0), gibbs, gibbs.init(), draws=1, warmup=50)
+    return trials, design.logits(state.position.effects)
 
 
 def compare_fixed(h: np.ndarray, z: np.ndarray) -> Iterator[Comparison]:
     """The draw as a sweep makes it. Times are for each row of h > 0; only jaxrr draws padding."""
     h, z = np.asarray(h, float), np.asarray(z, float)
-    yield from _rows("the draw inside the sweep", _fixed_shape_seconds, h, z, 15.0)
+    yield from _rows(IN_SWEEP, _fixed_shape_seconds, h, z, 15.0)
 
 
 def _rows(
     job: str, seconds: Callable[[Array, Array], float], h: np.ndarray, z: np.ndarray, target: float
 ) -> Iterator[Comparison]:
+    if not _either_wanted(job):
+        return
     used = h > 0
     peer_name, peer = _faster_peer(h[used], z[used])
     per_draw = 1e9 / used.sum()

@@ -8,19 +8,22 @@ import numpy as np
 from scipy import optimize, special
 
 import jaxrr
-from benchmarks.measure import Comparison, best_seconds, run_process, timed
+from benchmarks.measure import Comparison, best_seconds, quick, run_process, timed, wanted
 from jaxrr.kernels import run_chain, warner_gibbs
 from jaxrr.randomized.sampled import CPU_WIDTH
 from jaxrr.runner.batches import cores, map_jobs
 
-CHAINS, STEPS, POSTERIORS, P = 10_000, 300, 10_000, 0.8
+CHAINS, STEPS, P = 10_000, 300, 0.8
+POSTERIORS = 100 if quick() else 10_000
+EXACT = f"{POSTERIORS:,} exact posteriors with HPD intervals"
+COLD = "jaxrr prevalence from the shell, cold"
 
 
 def compare() -> Iterator[Comparison]:
-    yield _gibbs(20, 50, target=2)
-    yield _gibbs(800, 2000)
-    yield _exact()
-    yield _cold()
+    for yes, n, target in [(20, 50, 2), (800, 2000, None)]:
+        if wanted(job := f"{CHAINS:,} latent Gibbs chains of {STEPS} steps, n = {n:,}"):
+            yield _gibbs(job, yes, n, target)
+    yield from (work() for job, work in [(EXACT, _exact), (COLD, _cold)] if wanted(job))
 
 
 def _chain(number: jax.Array, yes: float, n: float) -> jax.Array:
@@ -40,7 +43,7 @@ def _numpy_chains(yes: int, n: int) -> np.ndarray:
     return draws.T
 
 
-def _gibbs(yes: int, n: int, target: float | None = None) -> Comparison:
+def _gibbs(job: str, yes: int, n: int, target: float | None) -> Comparison:
     def ours() -> np.ndarray:
         jobs = np.arange(CHAINS)
         return map_jobs(
@@ -50,7 +53,7 @@ def _gibbs(yes: int, n: int, target: float | None = None) -> Comparison:
     draws, first = timed(ours)
     np.testing.assert_allclose(np.mean(draws), _numpy_chains(yes, n).mean(), atol=1e-3)
     return Comparison(
-        f"{CHAINS:,} latent Gibbs chains of {STEPS} steps, n = {n:,}",
+        job,
         "s",
         best_seconds(ours, 3),
         "vectorised NumPy",
@@ -88,8 +91,7 @@ def _exact() -> Comparison:
 
     theirs, seconds = timed(lambda: [_scipy_posterior(*one) for one in zip(yes, n, strict=True)])
     np.testing.assert_allclose(ours(), theirs, atol=2e-5)
-    job = f"{POSTERIORS:,} exact posteriors with HPD intervals"
-    return Comparison(job, "s", best_seconds(ours), "a loop over scipy.special", seconds, 20)
+    return Comparison(EXACT, "s", best_seconds(ours), "a loop over scipy.special", seconds, 20)
 
 
 def _cold() -> Comparison:
@@ -110,5 +112,4 @@ def _cold() -> Comparison:
         min(run_process([sys.executable, *arguments])[0] for _ in range(3))
         for arguments in (command, ["-c", "import jax, pandas"])
     )
-    job = "jaxrr prevalence from the shell, cold"
-    return Comparison(job, "s", ours, "importing jax and pandas", peer, 1 / 1.5)
+    return Comparison(COLD, "s", ours, "importing jax and pandas", peer, 1 / 1.5)

@@ -1,0 +1,149 @@
+"""Effective draws a second against tuned NumPyro NUTS: one chain each, warm-up counted.
+
+Both sides fit the same posterior and keep the same number of draws. The effective size is the
+least over parameters of the lesser of bulk and tail.
+"""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import numpy as np
+
+from benchmarks import inputs
+from benchmarks import numpyro_models as peers
+from benchmarks.inputs import PANEL, Input
+from benchmarks.measure import Comparison, quick, timed, wanted
+from benchmarks.numpyro_runs import (
+    JUDGED_DRAWS,
+    LONG_WARMUP,
+    WARMUP,
+    Draws,
+    Run,
+    Sampler,
+    least_size,
+)
+from jaxrr.models.labelling import labelled
+from jaxrr.models.posterior import choose_engine
+from jaxrr.runner.batches import compiled
+
+DRAWS, PEER_SECONDS = (100, 3) if quick() else (1000, 45)
+GIBBS_WARMUP = 50
+PEOPLE = 32  # in each domain, drawn from the survey's cells
+GAUSSIAN, ALL, DOMAINS = "Gaussian terms", "all parameters", "domain estimates"
+USUAL = {ALL: 10.0, DOMAINS: 10.0}
+PUBLISHED = {"preset": "published", "method": "gibbs", "warmup": GIBBS_WARMUP}
+DEFAULT = {"scaling": "sample", "calibrate": False}
+UNLIKE_PULSE = {
+    "small panel": {"areas": 15, "waves": 5, "answers": 2000, "stay": 0.8, "area_sd": 0.6},
+    "long panel": {"areas": 25, "waves": 24, "answers": 12_000, "stay": 0.2, "area_sd": 0.3},
+}
+
+
+def compare() -> Iterator[Comparison]:
+    for family in inputs.RESPONSES:
+        targets = ({GAUSSIAN: 2.0} if family == "ordinal" else {}) | USUAL
+        make = functools.partial(inputs.subsample, family)
+        yield from _job(f"published {family}, 2% of {PANEL}", make, PUBLISHED, targets)
+        for (name, sizes), phi in zip(UNLIKE_PULSE.items(), (0.2, 0.9), strict=True):
+            make = functools.partial(inputs.invented, family, phi=phi, **sizes)
+            yield from _job(f"published {family}, {name}", make, PUBLISHED, USUAL)
+    make = functools.partial(inputs.subsample, "ordinal")
+    settings = DEFAULT | {"warmup": GIBBS_WARMUP}
+    yield from _job(f"default ordinal, 2% of {PANEL}", make, settings, USUAL)
+    rows, areas = (20_000, 300) if quick() else (200_000, 3000)
+    yield from _job(f"rare outcome, 0.2% of {rows:,}", lambda: inputs.rare(rows), {}, {ALL: 2.0})
+    sizes = {"areas": areas, "waves": 12, "answers": 200_000, "stay": 0.1, "area_sd": 0.3}
+    yield from _job(
+        f"{areas:,} areas by 12 waves",
+        lambda: inputs.invented("binary", phi=0.8, **sizes).without("unit"),
+        DEFAULT,
+        {ALL: 2.0},
+    )
+
+
+def _job(
+    job: str, make: Callable[[], Input], settings: dict[str, Any], targets: dict[str, float]
+) -> Iterator[Comparison]:
+    if not any(wanted(f"{job}: {over}") for over in targets):
+        return
+    given = make()
+    prepared = inputs.prepare(given, **settings)
+    ours, seconds, compiling, method = _ours(prepared)
+    survey = peers.Survey(given.data, given.response, given.covariates, given.family, **given.roles)
+    if prepared.options.published:
+        peer = peers.published(survey, likely_sd=given.likely_sd)
+    else:
+        peer = peers.default(survey, *inputs.area_values(prepared.model))
+    sampler = Sampler(
+        peer, WARMUP if prepared.options.published or not survey.has_areas else LONG_WARMUP
+    )
+    run = sampler.run(0, DRAWS, PEER_SECONDS)
+    ours = _as_the_peers(ours, peer)
+    for over, target in targets.items():
+        rate, note = _peer_rate(run, peer, over)
+        yield Comparison(
+            f"{job}: {over}",
+            "least ESS/s",
+            least_size(_over(over, ours, peer)) / seconds,
+            "tuned NumPyro NUTS",
+            rate,
+            target,
+            higher_is_better=True,
+            note=f"{method}, {seconds:.2g} s; {note}",
+            compile_seconds=compiling,
+            peer_compile_seconds=sampler.compile_seconds,
+        )
+
+
+def _chain(key: jax.Array, model: Any, engine: Any) -> Any:
+    start_key, key = jax.random.split(key)
+    return engine.advance(key, model, engine.start(start_key, model), 1)[1]
+
+
+def _ours(prepared: inputs.Prepared) -> tuple[Draws, float, float, str]:
+    """Draws, their seconds, the seconds of compiling, and the engine's name."""
+    engine = choose_engine(prepared.options, prepared.structure, prepared.data, DRAWS)
+    with jax.enable_x64(prepared.model.cells.counts.dtype == np.float64):
+        arguments = jax.device_put((jax.random.key(0), prepared.model, engine))
+        chain, compiling = timed(lambda: compiled(_chain).lower(*arguments).compile())
+        draws, seconds = timed(lambda: jax.device_get(chain(*arguments)))
+    variables = labelled(prepared.structure, jax.tree.map(lambda leaf: leaf[None], draws))
+    return {name: one.draws for name, one in variables.items()}, seconds, compiling, engine.name
+
+
+def _as_the_peers(draws: Draws, peer: peers.Peer) -> Draws:
+    """In the peer's shapes, and with its eigenvectors' signs."""
+    shapes = {effect.name: peer.shape(effect) for effect in peer.effects}
+    draws = {name: one.reshape(1, DRAWS, *shapes.get(name, [-1])) for name, one in draws.items()}
+    for effect in peer.effects:
+        if effect.name == "area_effects" and effect.columns is not None:
+            signs = np.sign([column[abs(column).argmax()] for column in effect.columns.T])
+            draws[effect.name] = draws[effect.name] * signs
+    return draws
+
+
+def _over(over: str, draws: Draws, peer: peers.Peer) -> Draws:
+    effects = {effect.name: draws[effect.name] for effect in peer.effects}
+    if over != DOMAINS:
+        return draws if over == ALL else effects
+    sizes = peer.survey.counts.sum(axis=1)
+    cells = np.random.default_rng(0).choice(len(sizes), PEOPLE, p=sizes / sizes.sum())
+    people = {name: codes[cells] for name, codes in peer.survey.index.items()}
+    # Nobody has a previous answer in the first wave, so domains are of those who have none.
+    people["previous"] = np.zeros_like(cells)
+    one_chain = {name: one[0].astype(np.float32) for name, one in effects.items()}
+    return {over: np.asarray(jax.lax.map(lambda one: peer.shares(one, people), one_chain))[None]}
+
+
+def _peer_rate(run: Run, peer: peers.Peer, over: str) -> tuple[float, str]:
+    seconds = run.warmup_seconds + DRAWS * run.draw_seconds
+    note = f"peer {seconds:.3g} s, {run.divergences} divergences"
+    if run.count < JUDGED_DRAWS:
+        return (
+            DRAWS / seconds,
+            f"{note}, extrapolated from its pace as if every draw were effective",
+        )
+    size = least_size(_over(over, run.draws, peer)) * DRAWS / run.count
+    return size / seconds, note + f", extrapolated from {run.count} draws" * (run.count < DRAWS)
