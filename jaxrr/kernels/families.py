@@ -92,6 +92,18 @@ def _room(logits: Steps) -> Array:
     return jnp.maximum(-jnp.expm1(logits[1:] - logits[:-1]), 0)
 
 
+@jax.custom_jvp
+def softplus(logit: Array) -> Array:
+    """With one exponential for the value and the derivative, where JAX's takes three."""
+    return jnp.maximum(logit, 0) + jnp.log(1 + jnp.exp(-jnp.abs(logit)))
+
+
+@softplus.defjvp
+def _softplus_change(logits: tuple[Array], changes: tuple[Array]) -> tuple[Array, Array]:
+    odds = jnp.exp(-jnp.abs(logits[0]))
+    return softplus(*logits), jnp.where(logits[0] > 0, 1, odds) / (1 + odds) * changes[0]
+
+
 def floored_log(chances: Array) -> Array:
     """Finite, and with a finite derivative, for an impossible answer that nobody gave."""
     return jnp.log(chances + jnp.finfo(chances.dtype).tiny ** 0.75)

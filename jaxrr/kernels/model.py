@@ -9,10 +9,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxrr.kernels.families import Cumulative, Family, Stepwise, floored_log
+from jaxrr.kernels.families import Cumulative, Family, Stepwise, floored_log, softplus
 from jaxrr.kernels.hyperpriors import Hyperprior, Uniform
 from jaxrr.kernels.priors import Effects, Hyper, Prior, Transition, lagged
-from jaxrr.kernels.pytree import pytree, static
+from jaxrr.kernels.pytree import Leaf, pytree, static
 
 DEVICE = "device"  # where a position's hyperparameters hold the device's second unknown
 
@@ -21,8 +21,8 @@ DEVICE = "device"  # where a position's hyperparameters hold the device's second
 class Cells:
     """Groups of units that share their logits. Cells with zero counts are padding."""
 
-    counts: Float[Array, "answer cell"]  # summed scaled weights
-    index: dict[str, Int[Array, " cell"]]  # each cell's level of each factor, and its "wave"
+    counts: Float[Leaf, "answer cell"]  # summed scaled weights
+    index: dict[str, Int[Leaf, " cell"]]  # each cell's level of each factor, and its "wave"
 
 
 @pytree
@@ -33,7 +33,7 @@ class Factor:
     """
 
     levels: int = static()
-    values: Float[Array, "level column"] | None = None
+    values: Float[Leaf, "level column"] | None = None
 
 
 @pytree
@@ -55,12 +55,12 @@ class Device:
     With several arms, the cells' index has each one's "arm".
     """
 
-    base: Float[Array, "arm answer truth"]
-    slope: Float[Array, "arm answer truth"] | None = None  # None if there is no second unknown
+    base: Float[Leaf, "arm answer truth"]
+    slope: Float[Leaf, "arm answer truth"] | None = None  # None if there is no second unknown
 
 
 class Position(NamedTuple):
-    effects: dict[str, Effects]  # by the term's name
+    effects: dict[str, Float[Leaf, "... wave step column"]]  # by the term's name
     hypers: dict[str, Hyper]
 
 
@@ -70,7 +70,7 @@ class Model:
     factors: dict[str, Factor]
     terms: tuple[Term, ...]
     family: Family = static()
-    times: Float[Array, " wave"] | None = None  # when each wave was; None for a single one
+    times: Float[Leaf, " wave"] | None = None  # when each wave was; None for a single one
     rows: int | None = static(default=None)  # a bound on the steps that cells reach, if known
     device: Device | None = None  # None for a direct question
 
@@ -136,7 +136,8 @@ class Model:
                 name = term.factor
             totals[name] = totals[name] + part if name in totals else part
         for name, factor in self.factors.items():
-            if (wide := totals.pop(f"{name} values", None)) is not None:
+            if f"{name} values" in totals:
+                wide = totals.pop(f"{name} values")
                 part = jnp.einsum("...c,lc->...l", wide, factor.values, precision="highest")
                 totals[name] = totals[name] + part if name in totals else part
         return totals
@@ -171,8 +172,11 @@ class Model:
         return jnp.exp(log_chances), jax.vmap(derivative)(steps)
 
     def log_likelihood(self, position: Position) -> Array:
-        log_chances = self.log_answers(self.logits(position.effects), position.hypers)
-        return jnp.sum(self.cells.counts * log_chances)
+        logits, counts = self.logits(position.effects), jnp.asarray(self.cells.counts, self.dtype)
+        if isinstance(self.family, Stepwise) and self.device is None:  # the same, but faster
+            trials, successes = self.family.binomials(counts)
+            return jnp.sum(successes * logits - trials * softplus(logits))
+        return jnp.sum(counts * self.log_answers(logits, position.hypers))
 
     def log_prior(self, effects: dict[str, Effects], hypers: dict[str, Hyper]) -> Array:
         """Of the effects given the hyperparameters, up to a constant."""
@@ -186,7 +190,8 @@ class Model:
 
     def initial_position(self, key: PRNGKeyArray | None = None) -> Position:
         """Effects at their prior means, and middling hyperparameters that a key scatters."""
-        effects, hypers = {}, {}
+        effects = {}
+        hypers: dict[str, Hyper] = {}
         for term in self.terms:
             effects[term.name] = jnp.full(self.shape(term), term.prior.centre, self.dtype)
             hypers[term.name] = {}

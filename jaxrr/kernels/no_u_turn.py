@@ -156,7 +156,7 @@ def _transition(
     return _position(model, geometry, sampler.position), sampler, report
 
 
-def nuts(model: Model, warmup: int | Array = 100, acceptance: float = 0.85) -> SamplingAlgorithm:
+def nuts(model: Model, warmup: int | Array = 100, acceptance: float = 0.8) -> SamplingAlgorithm:
     """`init` climbs to the mode. The first `warmup` steps tune the step size, and are no draws.
 
     The model's arrays may be traced.

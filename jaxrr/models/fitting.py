@@ -84,7 +84,7 @@ def fit(
         priors = {key: prior for key, prior in (priors or {}).items() if key != "previous"}
         simpler = replace(options, previous=False, priors=priors)
         without = sample_posterior(survey, simpler, seed + 1, "Without previous answers", progress)
-    plain = {
+    plain: dict[str, Any] = {
         k: v for k, v in settings.items() if isinstance(v, str | int | None) and k != "adjacency"
     }
     plain |= {"seed": int(seed), "priors": {k: str(v) for k, v in (options.priors or {}).items()}}

@@ -25,9 +25,9 @@ def labelled(structure: Structure, draws: Position) -> dict[str, Variable]:
         variables[term.name] = _variable(structure, effects, _columns(structure, term))
         for name, value in draws.hypers[term.name].items():
             hypers[f"{term.name}_{name}"] = _variable(structure, np.asarray(value), {})
-    if (randomizer := structure.encoding.randomizer) and (name := randomizer.extra):
+    if (randomizer := structure.encoding.randomizer) and (extra := randomizer.extra):
         # A covariate may have the same short name.
-        name = f"{DEVICE}_{name}" if name in structure.encoding.covariates.names else name
+        name = f"{DEVICE}_{extra}" if extra in structure.encoding.covariates.names else extra
         hypers[name] = Variable(np.asarray(draws.hypers[DEVICE]["extra"])[..., 0, 0, 0], {})
     return variables | hypers
 
@@ -50,7 +50,8 @@ def label_texts(labels: Iterable[Any]) -> list[str]:
 def previous_labels(encoding: Encoding) -> list[str]:
     """The label for no previous answer, and then the answers."""
     answers = list(map(str, encoding.categories.values))
-    return [f"({NO_PREVIOUS})" if NO_PREVIOUS in answers else NO_PREVIOUS, *answers]
+    taken = encoding.categories.find(NO_PREVIOUS) >= 0
+    return [f"({NO_PREVIOUS})" if taken else NO_PREVIOUS, *answers]
 
 
 def _on_users_scale(structure: Structure, effects: dict) -> list[tuple[Term, np.ndarray]]:

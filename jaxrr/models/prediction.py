@@ -143,7 +143,7 @@ def extended(
     return replace(structure, model=wider), in_order(model, effects)
 
 
-def in_order(model: Model, effects: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+def in_order(model: Model, effects: dict) -> dict:
     """Sort cumulative cutpoints that were stretched, or drawn from their prior, one by one."""
     return effects | {name: -np.sort(-effects[name], axis=-2) for name in model.ordered}
 

@@ -55,7 +55,7 @@ class Gibbs:
 class Nuts:
     warmup: int
     block: int = static()
-    acceptance: float = 0.85  # that the step size is tuned to
+    acceptance: float = 0.8  # that the step size is tuned to
     name: str = static(default="nuts")
 
     def start(self, key: PRNGKeyArray, model: Model) -> PyTree:
@@ -70,7 +70,7 @@ class Nuts:
 
         (first, warmup), kernel = state, nuts(model, self.warmup, self.acceptance)
         last, kept = run_chain(key, kernel, first, self.block, warmup, thin, _with_statistics)
-        return (last, jnp.zeros_like(warmup)), *kept
+        return (last, jnp.zeros_like(warmup)), kept[0], kept[1]
 
 
 @pytree
@@ -90,7 +90,7 @@ class Variational:
         from jaxrr.kernels.gaussian_bound import variational
 
         last, kept = run_chain(key, variational(model), state, self.block, keep=_with_statistics)
-        return last, *kept
+        return last, kept[0], kept[1]
 
 
 def _with_statistics(state: PyTree, info: PyTree) -> tuple[Position, dict[str, Array]]:
