@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks.measure import ONLY, QUICK, REPLICATES, run_process
+from benchmarks.measure import ONLY, PEER_SECONDS, QUICK, REPLICATES, run_process
 from benchmarks.recording import stored_rows
 from benchmarks.reporting import report
 from jaxrr.errors import listed
@@ -34,12 +34,13 @@ def _arguments() -> argparse.Namespace:
         help="rows add up here",
     )
     add("--replicates", type=int, help="of the study; 100 by default")
+    add("--peer-seconds", type=int, help="that a NumPyro chain may run; 45 by default")
     add("--report", action="store_true", help="run nothing, and report the rows in DIR")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(MODULES):
         parser.error(f"there is no benchmark {listed(unknown)}. Choose from {', '.join(MODULES)}.")
-    if arguments.replicates is not None and arguments.replicates < 1:
-        parser.error("--replicates must be 1 or more.")
+    if any(n is not None and n < 1 for n in (arguments.replicates, arguments.peer_seconds)):
+        parser.error("--replicates and --peer-seconds must be 1 or more.")
     return arguments
 
 
@@ -48,6 +49,7 @@ def _succeeds(name: str, folder: Path, arguments: argparse.Namespace) -> bool:
         ONLY: "\n".join(arguments.only),
         QUICK: "1" * arguments.quick,
         REPLICATES: str(arguments.replicates or ""),
+        PEER_SECONDS: str(arguments.peer_seconds or ""),
         "PYTHONPATH": str(Path(__file__).parents[1]),
         # A module's own child processes need the GPU too.
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",

@@ -20,6 +20,7 @@ from benchmarks.inputs import PANEL, Input
 from benchmarks.measure import (
     Comparison,
     best_seconds,
+    peer_seconds,
     quick,
     real_data,
     run_process,
@@ -28,7 +29,7 @@ from benchmarks.measure import (
 )
 from jaxrr import datasets
 
-ESS, PEER_SECONDS, FITS = (20, 3, 10) if quick() else (400, 45, 200)
+ESS, FITS = (20, 10) if quick() else (400, 200)
 SMALL, FULL, TENFOLD = "500 rows", f"all of {PANEL}", f"ten times {PANEL}"
 MOST_GB = 4
 
@@ -83,7 +84,7 @@ def _against_script(size: str) -> Comparison:
         given.data.to_parquet(survey, index=False)
         np.savez(areas, basis=basis, profiles=profiles, edges=given.roles["adjacency"].to_numpy())
         script = [sys.executable, "-m", "benchmarks.numpyro_script"]
-        peer, peer_peak = run_process([*script, survey, areas, ESS, PEER_SECONDS, result])
+        peer, peer_peak = run_process([*script, survey, areas, ESS, peer_seconds(), result])
         report = json.loads(result.read_text())
     return Comparison(
         _cold_job(size),

@@ -14,7 +14,7 @@ import numpy as np
 from benchmarks import inputs
 from benchmarks import numpyro_models as peers
 from benchmarks.inputs import PANEL, Input
-from benchmarks.measure import Comparison, quick, timed, wanted
+from benchmarks.measure import Comparison, peer_seconds, quick, timed, wanted
 from benchmarks.numpyro_runs import (
     JUDGED_DRAWS,
     LONG_WARMUP,
@@ -28,7 +28,7 @@ from jaxrr.models.labelling import labelled
 from jaxrr.models.posterior import choose_engine
 from jaxrr.runner.batches import compiled
 
-DRAWS, PEER_SECONDS = (100, 3) if quick() else (1000, 45)
+DRAWS = 100 if quick() else 1000
 GIBBS_WARMUP = 50
 PEOPLE = 32  # in each domain, drawn from the survey's cells
 GAUSSIAN, ALL, DOMAINS = "Gaussian terms", "all parameters", "domain estimates"
@@ -79,7 +79,7 @@ def _job(
     sampler = Sampler(
         peer, WARMUP if prepared.options.published or not survey.has_areas else LONG_WARMUP
     )
-    run = sampler.run(0, DRAWS, PEER_SECONDS)
+    run = sampler.run(0, DRAWS, peer_seconds())
     ours = _as_the_peers(ours, peer)
     for over, target in targets.items():
         rate, note = _peer_rate(run, peer, over)

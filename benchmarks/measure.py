@@ -10,6 +10,7 @@ from pathlib import Path
 
 ONLY, QUICK = "JAXRR_BENCHMARK_ONLY", "JAXRR_BENCHMARK_QUICK"
 REPLICATES = "JAXRR_BENCHMARK_REPLICATES"
+PEER_SECONDS = "JAXRR_BENCHMARK_PEER_SECONDS"
 # A process inherits its parent's peak memory, so a small one starts it and does the measuring.
 LAUNCHER = """
 import os, resource, subprocess, sys, time
@@ -77,6 +78,11 @@ def wanted(job: str) -> bool:
 def quick() -> bool:
     """Whether this is a short run that only shows that the benchmarks work."""
     return bool(os.environ.get(QUICK))
+
+
+def peer_seconds() -> float:
+    """How long NumPyro may sample before the rest is extrapolated."""
+    return float(os.environ.get(PEER_SECONDS) or (3 if quick() else 45))
 
 
 def real_data() -> Path | None:
