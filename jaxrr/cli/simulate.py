@@ -1,7 +1,7 @@
 """`jaxrr simulate`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -57,7 +57,9 @@ def simulate(
         table, source = datasets.pulse(population, response), "Household Pulse Survey"
     table["size"] = datasets.pulse_sizes(table, chosen.column, sampling.lower())
     table["region"] = table["state"].map(datasets.states().set_index("fips")["region"])
-    sweeps = (SYNTHETIC_SWEEPS if population is None else {}) | ({"draws": draws} if draws else {})
+    sweeps: dict[str, Any] = {} if draws is None else {"draws": draws}
+    if population is None:
+        sweeps = SYNTHETIC_SWEEPS | sweeps
     study = simulate(
         f"{chosen.column} ~ sex + race + age",
         table,
@@ -75,7 +77,7 @@ def simulate(
         folder=out / "replicates",
         title=f"{source}: {response.lower()}, {sampling.lower()} sampling",
         progress=True,
-        **sweeps,  # type: ignore[arg-type]
+        **sweeps,
     )
     assert isinstance(study, Study)
     if jax.process_index() == 0:

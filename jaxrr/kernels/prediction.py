@@ -5,16 +5,16 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxrr.kernels.model import Model
-from jaxrr.kernels.pytree import pytree, static
+from jaxrr.kernels.pytree import Leaf, pytree, static
 
 
 @pytree
 class Population:
     """Cells in tiles, each of which lies in one domain. Padding has a count of zero."""
 
-    counts: Float[Array, "block tile cell"]
-    index: dict[str, Int[Array, "block tile cell"]]
-    domain: Int[Array, "block tile"]
+    counts: Float[Leaf, "block tile cell"]
+    index: dict[str, Int[Leaf, "block tile cell"]]
+    domain: Int[Leaf, "block tile"]
     domains: int = static()
 
 

@@ -10,11 +10,11 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
 from jaxrr.kernels.hyperpriors import Hyperprior
-from jaxrr.kernels.pytree import pytree, static
+from jaxrr.kernels.pytree import Leaf, pytree, static
 
 Effects = Float[Array, "wave step column"]  # an axis that the term does not vary on has length 1
 Hyper = dict[str, Float[Array, "#wave #step 1"]]
-Gaps = Float[Array, "wave 1 1"]  # time since the wave before; 0 for the first
+Gaps = Float[Leaf, "wave 1 1"]  # time since the wave before; 0 for the first
 
 
 def lagged(effects: Effects) -> Effects:

@@ -1,11 +1,13 @@
 """Frozen dataclasses that pass through `jit`, with only sizes and kinds static."""
 
 import dataclasses
-from typing import Any, TypeVar, dataclass_transform
+from typing import Any, TypeAlias, TypeVar, dataclass_transform
 
 import jax
 
 T = TypeVar("T")
+# A NumPy array on the host, where models are built and draws are read, and a JAX one under `jit`.
+Leaf: TypeAlias = Any
 
 
 def static(**options: Any) -> Any:

@@ -53,7 +53,7 @@ def shares_slice(
             return tries + 1, low, high, jnp.where(inside, distance, 0), inside
 
         low, high = -1 / of_shares.max(), -1 / of_shares.min()
-        start = jnp.int32(1), low, high, jnp.zeros_like(low), jnp.array(False)
+        start: tuple[Array, ...] = jnp.int32(1), low, high, jnp.zeros_like(low), jnp.array(False)
         end = lax.while_loop(lambda carry: ~carry[4] & (carry[0] < MOST_SHRINKS), shrink, start)
         return shares + end[3] * direction, None
 

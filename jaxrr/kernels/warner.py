@@ -62,7 +62,7 @@ def from_totals(
         else:
             raise InputError("Give either Warner's p or line=(c, d).")
         if not any(isinstance(value, jax.core.Tracer) for value in given):
-            _check_totals(*given, whole=whole)
+            _check_totals(given, whole)
         yes, n, *chances = given
         of_yes = jnp.clip(jnp.stack(chances), 0, 1)
         counts, matrix = jnp.stack([n - yes, yes]), jnp.stack([1 - of_yes, of_yes])
@@ -71,7 +71,8 @@ def from_totals(
     return build
 
 
-def _check_totals(yes: Array, n: Array, without: Array, with_trait: Array, whole: bool) -> None:
+def _check_totals(given: list[Array], whole: bool) -> None:
+    yes, n, without, with_trait = given
     if yes.ndim:
         raise InputError("A kernel takes one data set. Use jax.vmap for many.")
     if not 0 <= yes <= n:

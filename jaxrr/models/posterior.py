@@ -23,6 +23,8 @@ from jaxrr.runner.progress import progress_bar
 
 BLOCK = 250  # draws of one chain between looks at the mixing
 CAREFUL_ACCEPTANCES = (0.95, 0.99)  # NUTS starts again with shorter steps after a divergence
+MOST_DIVERGING = 1e-3  # a smaller share of the draws is only counted
+FLOAT32_LIKELIHOOD = 2e4  # whose rounding is then about 0.01
 VARIATIONAL_DRAWS = 500  # in place of each chain
 # Gibbs crawls when the data hold less than this share of the information that ω does.
 LEAST_SHARE, LEAST_SHARE_WITH_VARIANCES = 0.2, 0.05
@@ -70,7 +72,7 @@ class Posterior:
             f"{self.divergences} of the draws ended in a divergence, so the tails may be too "
             "short. Fit again with tighter priors, or fewer terms."
         )
-        warnings = [self._unmixed, diverged if self.divergences else None]
+        warnings = [self._unmixed, diverged if _diverged(self.statistics) else None]
         return " ".join(filter(None, warnings)) or None
 
     @property
@@ -82,6 +84,10 @@ class Posterior:
             f"size is {mixing.ess:,.0f} ({self.wanted_ess:,} wanted) and the greatest R-hat is "
             f"{mixing.r_hat:.3f} ({MOST_R_HAT} allowed). Fit again with more draws."
         )
+
+
+def _diverged(statistics: dict[str, np.ndarray]) -> bool:
+    return bool(np.mean(statistics.get("diverging", 0)) >= MOST_DIVERGING)
 
 
 def thinned(draws: Position, most: int) -> Position:
@@ -123,6 +129,14 @@ def _gibbs_crawls(model: Model, data: Collapsed) -> bool:
     )
 
 
+def _has_small_likelihood(data: Collapsed) -> bool:
+    """NUTS loses digits to the size of the log likelihood, which many rare answers keep small."""
+    counts = np.asarray(data.cells.counts)
+    totals = counts.sum(axis=1) + 0.5
+    size = -totals @ np.log(totals / totals.sum())
+    return max(size, np.linalg.norm(counts)) < FLOAT32_LIKELIHOOD
+
+
 def adjusted(draws: Position, model: Model, data: Collapsed, options: Options) -> Position:
     if not (options.calibrated and needs_calibration(data.records)):
         return draws
@@ -137,9 +151,10 @@ def sample_posterior(
     data = structure.collapse(survey.records, options.weight_scaling)
     cells, rows = map(roomy, data.size)
     model = replace(structure.with_values(survey.values), cells=padded_cells(data.cells, cells))
-    double = structure.needs_double(data.cells)
-    model = as_floats(replace(model, rows=rows), np.float64 if double else np.float32)
     engine = choose_engine(options, structure, data, BLOCK)
+    single = isinstance(engine, Nuts) and structure.centred and _has_small_likelihood(data)
+    double = structure.needs_double(data.cells) and not single
+    model = as_floats(replace(model, rows=rows), np.float64 if double else np.float32)
     finished: list[Posterior] = []
 
     def posterior_of(draws: Position) -> Posterior:
@@ -160,14 +175,12 @@ def sample_posterior(
     with jax.enable_x64(double), progress_bar(label, progress) as report:
         chains = run_chains(model, engine, count, seed, stopping, report)
         for acceptance in CAREFUL_ACCEPTANCES:
-            if isinstance(engine, Nuts) and chains.statistics["diverging"].any():
+            if isinstance(engine, Nuts) and _diverged(chains.statistics):
                 careful = replace(engine, acceptance=acceptance)
                 chains = run_chains(model, careful, count, seed, stopping, report)
         last = (
             finished[0] if finished else posterior_of(adjusted(chains.draws, model, data, options))
         )
     posterior = replace(last, statistics=chains.statistics, iterations=chains.iterations)
-    vars(posterior)["usual_summary"] = (
-        last.usual_summary
-    )  # the same draws: no need to work it again
+    vars(posterior)["usual_summary"] = last.usual_summary  # of the same draws
     return posterior

@@ -42,7 +42,7 @@ def area_profiles(records: Records, values: np.ndarray, areas: int) -> np.ndarra
 
 
 def _components(table: np.ndarray, most: int) -> np.ndarray:
-    """With variance 1, or all zero where the table does not vary. Each rises with its main column."""
+    """Of variance 1, or zero where the table does not vary. Each rises with its main column."""
     scores, strengths, loadings = np.linalg.svd(table - table.mean(axis=0), full_matrices=False)
     signs = np.sign([row[np.abs(row).argmax()] for row in loadings])
     return (scores * signs * (strengths > 1e-4) * np.sqrt(len(table)))[:, :most]

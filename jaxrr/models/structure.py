@@ -173,7 +173,8 @@ def device_of(encoding: Encoding, order: tuple[int, ...]) -> Device | None:
 
 
 def _shrunk_factors(encoding: Encoding, options: Options) -> dict[str, tuple[int, ...]]:
-    covariates, shrunk = encoding.covariates, {}  # type: ignore[var-annotated]
+    covariates = encoding.covariates
+    shrunk: dict[str, tuple[int, ...]] = {}
     exempt = covariates_with_priors(options.priors or {}, covariates)
     for label, levels in covariates.factors.items():
         columns = covariates.terms[label]

@@ -83,7 +83,7 @@ def add_jumps(seed: Array, line: Line, z: Array, totals: Array, chunk: int) -> A
         return step, start + span, words(step), totals
 
     zero = jnp.zeros_like(totals, jnp.uint32, shape=())  # under shard_map it varies as totals do
-    initial = (zero, zero, words(zero), totals)
+    initial: tuple[Array, ...] = (zero, zero, words(zero), totals)
     return lax.while_loop(lambda carry: carry[1] < end, add_chunk, initial)[-1]
 
 

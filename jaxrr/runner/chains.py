@@ -46,7 +46,7 @@ def chain_bytes(model: Model, kept: int) -> float:
     """Roughly, the memory that one running chain takes."""
     layout = Layout(model)
     effects = sum(math.prod(model.shape(term)) for term in model.terms)
-    values = sum(np.size(factor.values) for factor in model.factors.values())
+    values = sum(one.values.size for one in model.factors.values() if one.values is not None)
     rows = model.rows or model.steps * model.cells.counts.shape[1]
     solver = effects * (layout.width + layout.border)
     return model.dtype.itemsize * (
