@@ -25,6 +25,7 @@ from jaxrr.runner.batches import compiled
 
 POLES = 3  # of the Padé approximant of the root: within 2% while variances grow up to elevenfold
 LEAST_PAIRS = 10
+LARGE_GROUP = 64  # cells in one cluster, past which their pairs are not formed
 VALUES_AT_ONCE = 2**22
 
 Matrix: TypeAlias = sparse.csr_array
@@ -61,11 +62,16 @@ def calibrated(draws: Position, model: Model, data: Collapsed) -> Position:
     information = by_record(counted, identity)
     nests, removed = _components(records, residuals[data.cell, records.answers])
     variance = by_record(records.weights * counted, identity - removed)
+    of_large = []
     for members, correlation in nests:
-        variance += design.square(members @ in_cell.T, correlation)
+        groups = members @ in_cell.T
+        large = np.diff(groups.indptr) > LARGE_GROUP
+        variance += design.square(groups[~large], correlation)
+        of_large.append(design.square_of_effects(groups[large], correlation))
         variance -= by_record(members.sum(axis=0) * records.weights, correlation)
     precision = design.of_effects(information) + design.prior_precision(priors)
-    stretch = _stretcher(precision, design.of_effects(variance - information), design.local)
+    excess = sum(of_large, design.of_effects(variance - information))
+    stretch = _stretcher(precision, excess, design.local)
 
     flat, mean = design.flatten(draws.effects), design.flatten(centre.effects)
     at_once = max(1, VALUES_AT_ONCE // flat.shape[1])

@@ -2,6 +2,7 @@
 
 The design is (cells × table entries)·(table entries × effects), where a table is what one factor
 adds to the logit by wave, step and level. The first has a few entries a row, whatever the terms.
+The covariates' table may have a level for every row, so their values are applied apart, densely.
 """
 
 import math
@@ -10,9 +11,15 @@ from typing import TypeAlias
 import numpy as np
 import scipy.sparse as sparse
 
-from jaxrr.kernels.model import Model, Term
+from jaxrr.kernels.model import Factor, Model, Term
 
 Matrix: TypeAlias = sparse.csr_array
+COVARIATES = "covariates"
+
+
+def _mixed_square(scores: Matrix, correlation: np.ndarray) -> Matrix:
+    groups = sparse.eye_array(scores.shape[0] // len(correlation))
+    return scores.T.tocsr() @ (sparse.kron(sparse.csr_array(correlation), groups, "csr") @ scores)
 
 
 class SparseDesign:
@@ -30,9 +37,16 @@ class SparseDesign:
         self.local = sum(math.prod(model.shape(term)) for term in self.terms if is_local(term))
         self.waves = {
             name: max(model.shape(term)[0] for term in model.terms if term.factor == name)
-            for name in model.factors
+            for name in sorted(model.factors, key=lambda name: name == COVARIATES)
         }
-        blocks = [[self._spread(term, name) for term in self.terms] for name in model.factors]
+        # The covariates' entries come last, with a span of patterns for each wave and step.
+        spans = {name: waves * model.steps for name, waves in self.waves.items()}
+        patterns, count = model.factors.get(COVARIATES, Factor(0)), spans.pop(COVARIATES, 0)
+        self._others = sum(model.factors[name].levels * spans[name] for name in spans)
+        starts = self._others + patterns.levels * np.arange(count)
+        self._spans = [slice(start, start + patterns.levels) for start in starts]
+        self._values = np.asarray(patterns.values if count else (), float)
+        blocks = [[self._spread(term, name) for term in self.terms] for name in self.waves]
         self._tables = sparse.block_array(blocks, format="csr")
         self._loadings = [self._loading(roots[:, :, step]) for step in range(model.steps)]
 
@@ -41,13 +55,14 @@ class SparseDesign:
         return self.model.factors[factor].levels * used
 
     def _spread(self, term: Term, name: str) -> Matrix | None:
-        """From a term's effects to its factor's table."""
+        """From a term's effects to its factor's table, or to the covariates' columns."""
         if term.factor != name:
             return None
         factor, (waves, steps, columns) = self.model.factors[name], self.model.shape(term)
         values = sparse.eye_array(columns)
         if term.columns is not None:
-            values = sparse.csr_array(np.asarray(factor.values)[:, term.columns])
+            whole = np.eye(self._values.shape[1]) if name == COVARIATES else factor.values
+            values = sparse.csr_array(np.asarray(whole)[:, term.columns])
         ties = np.kron(
             np.broadcast_to(np.eye(waves), (self.waves[name], waves)),
             np.broadcast_to(np.eye(steps), (self.model.steps, steps)),
@@ -57,7 +72,8 @@ class SparseDesign:
     def _loading(self, root: np.ndarray) -> Matrix:
         """[cell, table entry]: how one whitened residual of each cell enters the score."""
         index, (cell, step), parts = self.model.cells.index, np.nonzero(np.abs(root) > 1e-5), []
-        for name, factor in self.model.factors.items():
+        for name in self.waves:
+            factor = self.model.factors[name]
             wave = index["wave"][cell] if self.waves[name] > 1 else 0
             level = index[name][cell] if name in index else 0
             entry = (wave * self.model.steps + step) * factor.levels + level
@@ -70,12 +86,34 @@ class SparseDesign:
 
         `groups` is [group, cell] weights, and each group has one residual with this covariance.
         """
-        summed = sparse.vstack([groups @ loading for loading in self._loadings], format="csr")
-        mixed = sparse.kron(sparse.csr_array(correlation), sparse.eye_array(groups.shape[0]), "csr")
-        return summed.T.tocsr() @ (mixed @ summed)
+        return _mixed_square(self._scores(groups), correlation)
+
+    def square_of_effects(self, groups: Matrix, correlation: np.ndarray) -> Matrix:
+        """`of_effects(square(...))`, for groups so large that their pairs of cells are too many."""
+        return _mixed_square(self._by_column(self._scores(groups)) @ self._tables, correlation)
+
+    def _scores(self, groups: Matrix) -> Matrix:
+        """[residual and group, table entry]"""
+        return sparse.vstack([groups @ loading for loading in self._loadings], format="csr")
+
+    def _by_column(self, by_entry: Matrix) -> Matrix:
+        """With the covariates' columns in place of their patterns, on the second axis."""
+        summed = [sparse.csr_array(by_entry[:, span] @ self._values) for span in self._spans]
+        return sparse.hstack([by_entry[:, : self._others], *summed], format="csr")
 
     def of_effects(self, by_entry: Matrix) -> Matrix:
-        return self._tables.T.tocsr() @ (by_entry @ self._tables)
+        """`by_entry` is symmetric."""
+        square, values = self._by_column(by_entry[: self._others]), self._values
+
+        def product(block: Matrix) -> np.ndarray:
+            return values.T @ (block @ values) if block.nnz else np.zeros((values.shape[1],) * 2)
+
+        if self._spans:
+            bands = (by_entry[span] for span in self._spans)
+            corner = np.block([[product(band[:, span]) for span in self._spans] for band in bands])
+            below = sparse.hstack([square[:, self._others :].T, sparse.csr_array(corner)])
+            square = sparse.vstack([square, below], format="csr")
+        return self._tables.T.tocsr() @ (square @ self._tables)
 
     def prior_precision(self, priors: dict[str, tuple[np.ndarray, np.ndarray]]) -> Matrix:
         blocks = []
