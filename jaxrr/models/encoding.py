@@ -11,6 +11,7 @@ from jaxrr.models.devices import Randomizer
 from jaxrr.models.groups import Grouping
 from jaxrr.tables import require_columns
 from jaxrr.tables.labels import UNSEEN, Levels, Waves
+from jaxrr.tables.spelling import blank_rows
 
 
 @dataclass(frozen=True)
@@ -53,9 +54,9 @@ class Encoding:
 
     def locate(self, frame: pd.DataFrame, what: str) -> Located:
         """Codes for a table whose waves, groups and areas may be new to the fit."""
-        needed = self.columns + [self.time] * (self.time is not None)
-        frame = require_columns(frame, needed, what)  # type: ignore[arg-type]
-        if gaps := [name for name in needed if frame[name].isna().any()]:
+        needed = self.columns + ([] if self.time is None else [self.time])
+        frame = require_columns(frame, needed, what)
+        if gaps := [name for name in needed if blank_rows(frame[name]).any()]:
             raise InputError(f"{listed(gaps)} is missing in some of {what}. Drop or fill those.")
         pattern, values = self.covariates.encode(frame)
         index = {name: grouping.codes(frame) for name, grouping in self.groups.items()}
@@ -64,6 +65,12 @@ class Encoding:
         if self.waves is not None:
             index["wave"] = self.waves.codes(frame[self.time], unseen="mark")
             new = index["wave"] == UNSEEN
+            if new.any() and len(times) == 1:
+                raise InputError(
+                    f"The survey's only {self.time} is {listed(self.waves.labels)}, which cannot "
+                    f"show how far {listed(frame[self.time][new].unique())} in {what} may differ. "
+                    "Ask for that wave alone, or fit two or more."
+                )
             others, codes = np.unique(
                 self.waves.position(frame[self.time][new]), return_inverse=True
             )

@@ -9,8 +9,8 @@ import pandas as pd
 
 from jaxrr.errors import InputError, listed
 from jaxrr.models.domains import RESULT_COLUMNS, Domains
-from jaxrr.models.encoding import Encoding
-from jaxrr.models.labelling import NO_PREVIOUS
+from jaxrr.models.encoding import Encoding, Located
+from jaxrr.models.labelling import previous_labels
 from jaxrr.models.posterior import Posterior, thinned
 from jaxrr.models.prediction import extended, lay_out, predict, with_own_noise
 from jaxrr.models.sample_sizes import SampleSizes
@@ -18,6 +18,7 @@ from jaxrr.survey.weights import row_number
 from jaxrr.tables import as_frame, require_columns
 from jaxrr.tables.columns import matching_columns
 from jaxrr.tables.labels import group_rows
+from jaxrr.tables.spelling import blank_rows
 
 MOST_DRAWS = 2000
 WHAT = "the cells"
@@ -44,7 +45,9 @@ def read_cells(
         if waves is not None:
             raise InputError("`waves` is for a fit with waves and cells without. Leave it out.")
     else:
-        labels = _all_waves(encoding, gaps=time in by) if waves is None else pd.Index(waves)
+        # A skipped wave would be a new level of a covariate that is made from the time.
+        gaps = time in by and time not in encoding.columns
+        labels = _all_waves(encoding, gaps) if waves is None else _stated_waves(waves)
         rows = np.tile(np.arange(len(frame)), len(labels))
         frame = frame.take(rows).assign(**{time: labels.repeat(len(frame))})
         # Over all waves at once, the population is still counted once.
@@ -65,6 +68,13 @@ def _counts(frame: pd.DataFrame, count: str) -> np.ndarray:
     return counts
 
 
+def _stated_waves(waves: Any) -> pd.Index:
+    labels = pd.Index(waves if pd.api.types.is_list_like(waves) else [waves]).unique()
+    if labels.empty:
+        raise InputError("`waves` is empty. List some, or leave it out for the fit's own.")
+    return labels
+
+
 def _all_waves(encoding: Encoding, gaps: bool) -> pd.Index:
     """The fit's waves and, if they are whole numbers on a regular grid, those that it skips."""
     assert encoding.waves is not None
@@ -74,9 +84,18 @@ def _all_waves(encoding: Encoding, gaps: bool) -> pd.Index:
     on_grid = (times % 1 == 0).all() and len(times) <= times[-1] < 2 * len(times)
     if gaps and on_grid and labels.dtype.kind in "iuf":
         grid = pd.Index(np.linspace(labels[0], labels[-1], int(times[-1]) + 1).astype(labels.dtype))
-        if np.array_equal(encoding.waves.position(labels), times) and labels.isin(grid).all():
+        if labels.isin(grid).all():
             return grid
     return labels
+
+
+def _in_time_order(column: pd.Series, cells: Located) -> pd.Series | pd.Categorical:
+    """Text such as "Apr 2020" would sort by its letters, and changes would join the wrong waves."""
+    if column.dtype.kind != "O" or isinstance(column.dtype, pd.PeriodDtype):
+        return column
+    times = cells.times[cells.index["wave"]]
+    _, first, codes = np.unique(times, return_index=True, return_inverse=True)
+    return pd.Categorical.from_codes(codes, column.iloc[first].tolist(), ordered=True)
 
 
 def domain_parts(
@@ -89,8 +108,10 @@ def domain_parts(
     if posterior.structure.has_previous:
         cells.index["previous"] = encoding.categories.codes(frame["previous"]) + 1
     if "previous" in by:
-        previous = frame["previous"].astype(object)
-        frame = frame.assign(previous=previous.where(previous.notna(), NO_PREVIOUS))
+        previous, none = frame["previous"].astype(object), previous_labels(encoding)[0]
+        frame = frame.assign(previous=previous.mask(blank_rows(previous), none))
+    if encoding.time in by:
+        frame = frame.assign(**{encoding.time: _in_time_order(frame[encoding.time], cells)})
     domains, keys = group_rows(frame, by)
     if (domains < 0).any():
         raise InputError(f"Some of {WHAT} lack a label in {listed(by)}. Fill or drop those rows.")

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import scipy.sparse as sparse
+from pandas.api.types import is_list_like
 
 from jaxrr.errors import InputError, listed
 from jaxrr.tables import as_frame
@@ -43,7 +44,8 @@ def read_adjacency(adjacency: Any, column: pd.Series) -> tuple[Levels, np.ndarra
 
 def _pairs(adjacency: Any) -> pd.DataFrame:
     if isinstance(adjacency, dict):
-        adjacency = [(a, b) for a, near in adjacency.items() for b in list(near) or [None]]
+        lists = {a: list(near) if is_list_like(near) else [near] for a, near in adjacency.items()}
+        adjacency = [(a, b) for a, near in lists.items() for b in near or [None]]
     if isinstance(adjacency, str | PathLike) or hasattr(adjacency, "columns"):
         pairs = as_frame(adjacency, what="the adjacency")
     else:

@@ -17,6 +17,7 @@ from jaxrr.models.spatial import read_adjacency
 from jaxrr.survey.weights import checked_weights, row_number
 from jaxrr.tables import as_frame, empty_rows
 from jaxrr.tables.labels import Levels, Waves, identifier_codes, response_levels
+from jaxrr.tables.spelling import blank_rows
 
 MOST_CATEGORIES = 30
 MOST_WAVES = 500
@@ -70,15 +71,14 @@ def read_survey(data: Any, roles: Roles, truths: bool = False) -> Survey:
     rows, answers, trials = _answers(frame, encoding, roles)
     ones, weights = np.ones(len(frame), np.float32), checked_weights(frame, roles.weights)
     whole = Records(np.arange(len(frame)), ones, weights, ones, index, units, clusters, strata)
-    parts = vars(whole if rows is None else whole.take(rows))
-    records = Records(**parts | {"answers": answers, "trials": trials})
+    records = replace(whole if rows is None else whole.take(rows), answers=answers, trials=trials)
     return Survey(encoding, records, values, frame, dropped)
 
 
 def _complete_rows(table: pd.DataFrame, names: list[str]) -> tuple[pd.DataFrame, dict[str, int]]:
     kept, dropped = np.ones(len(table), bool), {names[0]: n} if (n := empty_rows(table)) else {}
     for name in names:
-        lacking = kept & table[name].isna().to_numpy()
+        lacking = kept & blank_rows(table[name])
         if lacking.any():
             dropped[name], kept = dropped.get(name, 0) + int(lacking.sum()), kept & ~lacking
     if not kept.any():
@@ -157,7 +157,7 @@ def _previous(
     table: pd.DataFrame, units: np.ndarray, encoding: Encoding, roles: Roles
 ) -> np.ndarray:
     """Each row's last valid answer, which may be in a row that lacks a covariate."""
-    valid = table[encoding.response].notna().to_numpy(copy=True)
+    valid = ~blank_rows(table[encoding.response])
     waves = np.zeros(len(table), np.int32)
     if encoding.waves is not None:
         waves = encoding.waves.codes(table[roles.time], unseen="mark")

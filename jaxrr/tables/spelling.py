@@ -76,6 +76,14 @@ def is_blank(value: Any) -> bool:
     return not value.strip() if isinstance(value, str) else bool(pd.isna(value))
 
 
+def blank_rows(column: pd.Series) -> np.ndarray:
+    """Where a column is missing, or holds text of nothing but spaces."""
+    if column.dtype.kind != "O":
+        return column.isna().to_numpy()
+    places, values = distinct(column)
+    return for_rows(map(is_blank, values), places, True, bool)
+
+
 def for_rows(by_value: Any, places: np.ndarray, missing: Any, dtype: Any) -> np.ndarray:
     """Spread a result for each distinct value over the rows."""
     return np.array([*by_value, missing], dtype)[places]

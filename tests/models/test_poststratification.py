@@ -39,10 +39,10 @@ def survey_table():
     )
 
 
-def made_up_fit(family, silent=()):
+def made_up_fit(family, silent=(), formula="y ~ sex + age", order=ANSWERS, **columns):
     """Effects are independent N(0, SD²) draws, but for the terms that are `silent`."""
-    roles = Roles("y ~ sex + age", family, area="area", time="week", unit="id", order=ANSWERS)
-    survey, rng = read_survey(survey_table(), roles), np.random.default_rng(2)
+    roles = Roles(formula, family, area="area", time="week", unit="id", order=order)
+    survey, rng = read_survey(survey_table().assign(**columns), roles), np.random.default_rng(2)
 
     def posterior(previous):
         structure = build_structure(survey, Options(previous=previous))
@@ -167,6 +167,38 @@ def test_differences_changes_totals_and_joined_categories(fit):
     )
 
 
+def test_waves_in_text_change_in_the_order_of_time():
+    months = {1: "Jan 2020", 2: "Feb 2020", 3: "Mar 2020", 5: "May 2020"}
+    fit = made_up_fit("ordinal", week=lambda rows: rows["week"].map(months))
+    cells = CELLS.merge(pd.Series(months, name="week"), how="cross")
+    found, own = (fit.domains(one, by="week", finite=False).change() for one in (cells, CELLS))
+    assert found.keys["week"].tolist() == ["Feb 2020", "Mar 2020", "May 2020"]
+    np.testing.assert_allclose(found.values, own.values, atol=1e-6)
+
+
+def test_a_wave_may_be_given_alone_or_twice(fit):
+    once, twice = (fit.domains(CELLS, by="week", waves=waves) for waves in (2, [2, 2]))
+    assert once.counts.tolist() == twice.counts.tolist() == [CELLS["count"].sum()]
+
+
+def test_skipped_waves_are_left_out_where_the_time_is_a_covariate():
+    fit = made_up_fit("ordinal", formula="y ~ C(week)")
+    assert fit.domains(CELLS, by="week").keys["week"].tolist() == [1, 2, 3, 5]
+
+
+def test_one_wave_says_nothing_of_another():
+    fit = made_up_fit("ordinal", week=1, id=np.arange(1200))
+    with pytest.raises(jaxrr.InputError, match="only week is 1"):
+        fit.poststratify(CELLS, waves=[2])
+
+
+def test_no_previous_answer_is_not_the_answer_none():
+    order = ["None", "mid", "high"]
+    fit = made_up_fit("ordinal", order=order, y=lambda rows: rows["y"].replace("low", "None"))
+    cells = CELLS.assign(previous=["None", None] * (len(CELLS) // 2))
+    assert set(fit.domains(cells, by="previous").keys["previous"]) == {"None", "(none)"}
+
+
 def test_raking_makes_every_draw_add_up_and_keeps_odds_ratios(fit):
     figures = pd.DataFrame(
         {"week": range(1, 6), "category": "low", "estimate": np.arange(1, 6) / 10}
@@ -190,6 +222,8 @@ def test_raking_makes_every_draw_add_up_and_keeps_odds_ratios(fit):
         ({"area": "Alabama"}, {}, "area 'Alabama' in the cells is not in the survey"),
         ({"count": -1}, {}, "count -1"),
         ({"age": np.nan}, {}, "'age' is missing"),
+        ({"area": ["", *CELLS["area"][1:]]}, {}, "'area' is missing"),
+        ({}, {"waves": []}, "`waves` is empty"),
         ({"previous": "huge"}, {}, "'huge'"),
         ({}, {"count": "people"}, "no column 'people'"),
         ({}, {"by": "region"}, "no column 'region'"),

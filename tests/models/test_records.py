@@ -30,6 +30,21 @@ def test_previous_is_the_last_valid_answer_even_from_a_row_that_lacks_a_covariat
     assert survey.encoding.times.tolist() == [0, 1, 3]
 
 
+@pytest.mark.parametrize("column", ["y", "area", "week"])
+@pytest.mark.parametrize("dtype", [object, "str", "category"])
+def test_blank_text_is_missing(column, dtype):
+    table = TABLE.dropna().astype({column: str})
+    blank, absent = (
+        read_survey(
+            table.assign(**{column: table[column].mask(table.index == 6, gap).astype(dtype)}),
+            Roles("y ~ x", **ROLES),
+        )
+        for gap in (" ", None)
+    )
+    assert blank.dropped == absent.dropped == {column: 1}
+    np.testing.assert_equal(vars(blank.records), vars(absent.records))
+
+
 def test_nominal_steps_go_by_falling_frequency_except_in_the_published_preset():
     survey = read_survey(TABLE, Roles("y ~ 1", "nominal"))
     assert build_structure(survey, Options()).order == (1, 0, 2)

@@ -48,6 +48,7 @@ def test_a_large_graph_gets_its_smoothest_directions():
         [("a", "b"), ("b", "a"), ("c", None)],
         [("b", "a"), ("c", "c")],
         {"a": ["b"], "b": ["a"], "c": []},
+        {"a": "B ", "c": None},
         pd.DataFrame({"from": ["B", "c"], "to": ["a ", None], "kind": "land"}),
     ],
 )
