@@ -51,8 +51,8 @@ def cautions(study: "Study") -> list[str]:
 def as_text(study: "Study") -> str:
     settings = study.settings
     heading = (
-        f"{settings['formula']} ({settings['family']}): {settings['replicates']:,} samples of about "
-        f"{settings['sample_rows']:,} from {settings['population_rows']:,} rows"
+        f"{settings['formula']} ({settings['family']}): {settings['replicates']:,} samples of "
+        f"about {settings['sample_rows']:,} from {settings['population_rows']:,} rows"
     )
     table = metrics_table(study.metrics).rename_axis(None).to_string()
     notes = [textwrap.fill(note, 96) for note in cautions(study)]

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from jaxrr.study.population import MEASURES
 from jaxrr.study.store import Stored
 
-MEASURES = ("mse", "coverage", "interval_score")
 METRICS = ("mse", "mse_ratio", "abs_bias", "coverage", "interval_score", "seconds")
 
 

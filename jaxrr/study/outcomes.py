@@ -1,5 +1,6 @@
 """What one estimator made of one sample, and the estimators that need no sampler."""
 
+import functools
 import inspect
 import threading
 import time
@@ -98,10 +99,15 @@ class Plain:
 
     @property
     def fingerprint(self) -> str:
+        function, bound = self.function, ""
+        if isinstance(function, functools.partial):
+            values = [*enumerate(function.args), *function.keywords.items()]
+            # Another object's text may hold its address, which differs from run to run.
+            function, bound = function.func, repr([one for one in values if np.isscalar(one[1])])
         try:
-            return inspect.getsource(self.function)
+            return inspect.getsource(function) + bound
         except (OSError, TypeError):
-            return self.description
+            return self.description + bound
 
     def __call__(self, replicates: Sequence[Replicate], width: int) -> list[Outcome]:
         return [self._estimate(replicate.sample, replicate.key) for replicate in replicates]
@@ -133,9 +139,9 @@ class Plain:
         domain = np.zeros(len(table), int) if self.domains is None else self.domains.codes(table)
         category = self.population.survey.encoding.categories.codes(table["category"])
         if (domain >= len(main.keys)).any():
-            raise InputError(f"{what.capitalize()} has domains that the population has not.")
+            raise InputError(f"There are domains in {what} that the population has not.")
         if pd.MultiIndex.from_arrays([domain, category]).has_duplicates:
-            raise InputError(f"{what.capitalize()} must have one row for each domain and category.")
+            raise InputError(f"Keep one row for each domain and category in {what}.")
         wanted = table.reindex(columns=["estimate", "lower", "upper", "sd"])
         estimate, lower, upper, sd = wanted.to_numpy(float, na_value=np.nan).T
         if "lower" not in table:

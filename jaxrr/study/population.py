@@ -19,18 +19,8 @@ from jaxrr.tables import as_frame, require_columns
 from jaxrr.tables.labels import group_rows
 
 MAIN = "main"
-OWN_COLUMNS = (
-    *(
-        "estimator",
-        "population",
-        "truth",
-        "bias",
-        "mse",
-        "coverage",
-        "interval_score",
-        "replicates",
-    ),
-)
+MEASURES = ("mse", "coverage", "interval_score")
+OWN_COLUMNS = ("estimator", "population", "truth", "bias", *MEASURES, "replicates")
 
 
 class Level(NamedTuple):

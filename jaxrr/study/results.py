@@ -11,8 +11,8 @@ import pandas as pd
 
 from jaxrr.errors import InputError
 from jaxrr.models.settings import check_choice
-from jaxrr.study.metrics import MEASURES, Scored, Totals, mean, scored, summarised
-from jaxrr.study.population import MAIN, Level
+from jaxrr.study.metrics import Scored, Totals, mean, scored, summarised
+from jaxrr.study.population import MAIN, MEASURES, Level
 from jaxrr.study.store import Store
 from jaxrr.tables import write_table
 

@@ -14,9 +14,11 @@ import numpy as np
 from jaxrr import __version__
 from jaxrr.errors import DataWarning, InputError, check_level
 from jaxrr.models.settings import check_count, split_settings
+from jaxrr.models.survey import Survey
 from jaxrr.runner.batches import cores
 from jaxrr.study.estimators import build_estimators, check_design_is_unsaid
 from jaxrr.study.modelled import Modelled
+from jaxrr.study.outcomes import Estimator
 from jaxrr.study.population import MAIN, Population
 from jaxrr.study.results import Grid, Study
 from jaxrr.study.running import claim, run_replicates
@@ -83,15 +85,14 @@ def simulate(
         raise InputError("The design draws samples with no rows. Raise the fraction.")
     chosen = build_estimators(estimators, people, settings, pilots, level)
 
-    records, store = people.survey.records, Store(folder)
-    data = records.answers, records.trials, people.survey.values, *records.index.values()
+    store = Store(folder)
     identity = {
         "seed": int(seed),
         "level": level,
-        "data": _digest(*data),
+        "data": _digest(*_codes(people.survey)),
         "domains": _digest(people.finest, people.counts, repr(cuts)),
         "sampling": _digest(*(part for pilot in pilots for part in pilot)),
-        "estimators": [[name, _digest(one.fingerprint)] for name, one in chosen.items()],
+        "estimators": [[name, _estimator_digest(one, people)] for name, one in chosen.items()],
     }
     claim(store, identity)
     run_replicates(people, plan, chosen, store, replicates, seed, progress)
@@ -149,6 +150,18 @@ def _digest(*parts: object) -> str:
             part = part.astype(np.float32)
         digest.update(part.tobytes() if isinstance(part, np.ndarray) else repr(part).encode())
     return digest.hexdigest()[:16]
+
+
+def _codes(survey: Survey) -> tuple[np.ndarray, ...]:
+    records = survey.records
+    return records.answers, records.trials, survey.values, *records.index.values()
+
+
+def _estimator_digest(estimator: Estimator, population: Population) -> str:
+    """A model with a formula or roles of its own reads columns that the study's digest lacks."""
+    if isinstance(estimator, Modelled) and estimator.survey is not population.survey:
+        return _digest(estimator.fingerprint, *_codes(estimator.survey))
+    return _digest(estimator.fingerprint)
 
 
 def _grid(arguments: dict[str, Any]) -> Grid:
