@@ -134,7 +134,7 @@ def _has_small_likelihood(data: Collapsed) -> bool:
     counts = np.asarray(data.cells.counts)
     totals = counts.sum(axis=1) + 0.5
     size = -totals @ np.log(totals / totals.sum())
-    return max(size, np.linalg.norm(counts)) < FLOAT32_LIKELIHOOD
+    return bool(max(size, np.linalg.norm(counts)) < FLOAT32_LIKELIHOOD)
 
 
 def adjusted(draws: Position, model: Model, data: Collapsed, options: Options) -> Position:
