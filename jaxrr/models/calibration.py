@@ -23,7 +23,6 @@ from jaxrr.models.sparse_design import SparseDesign
 from jaxrr.models.structure import Collapsed
 from jaxrr.runner.batches import compiled
 
-POLES = 3  # of the Padé approximant of the root: within 2% while variances grow up to elevenfold
 LEAST_PAIRS = 10
 LARGE_GROUP = 64  # cells in one cluster, past which their pairs are not formed
 VALUES_AT_ONCE = 2**22
@@ -160,9 +159,12 @@ def _between_zero_and(matrix: np.ndarray, most: np.ndarray) -> np.ndarray:
 
 def _stretcher(precision: Matrix, excess: Matrix, local: int) -> Callable[[np.ndarray], np.ndarray]:
     """δ ↦ (√(I + M) − I)δ for M = precision⁻¹·excess, as Σ aⱼ(precision + bⱼ·excess)⁻¹·excess·δ."""
-    angles = np.arange(1, POLES + 1) * np.pi / (2 * POLES + 1)
+    # With n poles, this Padé approximant is within 2% while SDs grow less than 0.43(2n + 1) times.
+    growth = np.sqrt(1 + np.max(excess.diagonal() / precision.diagonal(), initial=0))
+    poles = max(3, int(np.ceil(1.2 * growth)))
+    angles = np.arange(1, poles + 1) * np.pi / (2 * poles + 1)
     solvers = [_solver(precision + np.cos(angle) ** 2 * excess, local) for angle in angles]
-    shares = 2 / (2 * POLES + 1) * np.sin(angles) ** 2
+    shares = 2 / (2 * poles + 1) * np.sin(angles) ** 2
     inside, edge = excess[:local, :local], excess[local:].toarray()
 
     def stretch(deviations: np.ndarray) -> np.ndarray:

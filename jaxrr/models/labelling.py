@@ -8,6 +8,7 @@ import pandas as pd
 
 from jaxrr.kernels.model import DEVICE, Position, Term
 from jaxrr.models.encoding import Encoding
+from jaxrr.models.recipes import BY_STEP
 from jaxrr.models.structure import Structure
 
 NO_PREVIOUS = "none"
@@ -64,12 +65,24 @@ def _on_users_scale(structure: Structure, effects: dict) -> list[tuple[Term, np.
         if term.factor == "covariates":
             rescaled[term.name] = effects[term.name] / scale[list(term.columns or ())]
             at_zero = at_zero - (rescaled[term.name] @ centre[list(term.columns or ())])[..., None]
+    if BY_STEP in rescaled:
+        rescaled |= _about_mean_step(structure, rescaled)
     if "Intercept" in rescaled:
         rescaled["Intercept"] = rescaled["Intercept"] + at_zero
     if "cutpoints" in rescaled:
         # The kernel's logit is that of passing a category; the paper's γ is that of stopping.
         rescaled["cutpoints"] = -(rescaled["cutpoints"] + at_zero)
     return [(term, rescaled[term.name]) for term in structure.model.terms]
+
+
+def _about_mean_step(structure: Structure, effects: dict) -> dict[str, np.ndarray]:
+    """Make each coefficient the mean over the steps, which is what the data measure."""
+    terms = {term.name: term for term in structure.model.terms if term.factor == "covariates"}
+    departing, mean = terms.pop(BY_STEP).columns or (), effects[BY_STEP].mean(-2, keepdims=True)
+    moved = {BY_STEP: effects[BY_STEP] - mean}
+    for name, term in terms.items():
+        moved[name] = effects[name] + mean @ np.equal.outer(departing, term.columns or ())
+    return moved
 
 
 def _variable(structure: Structure, draws: np.ndarray, columns: dict[str, list[Any]]) -> Variable:

@@ -9,6 +9,7 @@ from jaxrr.kernels.priors import AutoRegressive, Exchangeable, Normal, Prior, Ra
 from jaxrr.models.profiles import PROFILE
 
 Columns = tuple[int, ...]
+BY_STEP = "coefficients_by_step"
 PATTERNS_BY_STEP, PATTERNS_BY_WAVE = 8, 3  # of the spatial basis, from the smoothest
 # Small unless the data say otherwise. With a half-normal, what weak data cannot rule out is taken
 # to be there, and 95% intervals cover 98%.
@@ -28,6 +29,7 @@ class Ingredients(NamedTuple):
     basis: Columns  # of the areas' values; none without an adjacency
     profile: Columns  # of the areas' values too; none where there are few areas
     fixed: Columns  # of the covariates' values, with known prior
+    stated: set[int]  # those of them whose prior is the user's, and so holds at every step
     shrunk: dict[str, Columns]  # the levels of each factor that is shrunk
     groups: dict[str, str]  # the factor of each (1 | group), by its label
 
@@ -84,9 +86,9 @@ def _covariate_terms(has: Ingredients, steps: bool) -> Iterator[Term]:
     for label, columns in has.shrunk.items():
         yield Term(f"{label}_effects", "covariates", levels, columns)
     yield from _group_terms(has, levels)
-    if steps and (columns := tuple(sorted(sum(has.shrunk.values(), has.fixed)))):
+    if steps and (columns := tuple(sorted({*sum(has.shrunk.values(), has.fixed)} - has.stated))):
         prior = Exchangeable(HalfNormal(0.25))
-        yield Term("coefficients_by_step", "covariates", prior, columns, by_step=True)
+        yield Term(BY_STEP, "covariates", prior, columns, by_step=True)
 
 
 def _area_terms(has: Ingredients, steps: bool) -> Iterator[Term]:

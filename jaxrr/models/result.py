@@ -126,7 +126,7 @@ class Fit:
         shares for the domains to add up to. `finite` adds the population's own noise to the
         intervals, as is the default unless the counts are too small to be people.
         """
-        request = read_cells(self.encoding, cells, count, by, waves)
+        request = read_cells(self.encoding, self._table(cells, "the cells"), count, by, waves)
         parts = self._parts(request, finite, seed)
         if rake is not None:
             parts = iter([raked(joined(list(parts)), rake)])
@@ -146,14 +146,13 @@ class Fit:
         seed: int = 0,
     ) -> Domains:
         """The draws behind `poststratify`, for differences, changes and anything else."""
-        request = read_cells(self.encoding, cells, count, by, waves)
+        request = read_cells(self.encoding, self._table(cells, "the cells"), count, by, waves)
         domains = joined(list(self._parts(request, finite, seed)))
         return domains if rake is None else raked(domains, rake)
 
     def predict(self, rows: Any, *, level: float = 0.95, seed: int = 0) -> pd.DataFrame:
         """The probability of each category for each row. `row` counts the rows from 0."""
-        frame, time = as_frame(rows, what="the rows"), self.encoding.time
-        frame = as_frame(frame, missing=self._missing_codes(frame))
+        frame, time = self._table(rows, "the rows"), self.encoding.time
         numbered = frame.assign(**{" row": np.arange(len(frame))})
         request = read_cells(
             self.encoding, numbered, None, [" row", *([time] if time else [])], None
@@ -190,11 +189,12 @@ class Fit:
 
         save(self, path)
 
-    def _missing_codes(self, frame: pd.DataFrame) -> dict[str, Any]:
-        """The survey's, by covariate: in new rows too, -99 is no age."""
-        codes = self.settings["missing"]
+    def _table(self, table: Any, what: str) -> pd.DataFrame:
+        """Read with the survey's missing codes, by covariate: in new rows too, -99 is no age."""
+        frame, codes = as_frame(table, what=what), self.settings["missing"]
         codes = codes if isinstance(codes, dict) else dict.fromkeys(self.encoding.columns, codes)
-        return {name: one for name, one in codes.items() if matching_columns(list(frame), name)}
+        codes = {name: one for name, one in codes.items() if matching_columns(list(frame), name)}
+        return as_frame(frame, missing=codes)
 
     def _parts(self, request: Request, finite: bool | None, seed: int) -> Iterator[Domains]:
         known = "previous" in request.cells or self.without_previous is None

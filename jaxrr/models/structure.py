@@ -114,7 +114,8 @@ def as_floats(tree: Tree, dtype: type) -> Tree:
 def build_structure(survey: Survey, options: Options) -> Structure:
     encoding, records, priors = survey.encoding, survey.records, options.priors or {}
     covariates, categories = encoding.covariates, len(encoding.categories)
-    shrunk = {} if options.published else _shrunk_factors(encoding, options)
+    stated = covariates_with_priors(priors, covariates)
+    shrunk = {} if options.published else _shrunk_factors(encoding, stated)
     areas = len(encoding.groups.get("area", ()))
     basis = profiles = np.zeros((areas, 0))
     if encoding.edges is not None and len(encoding.edges):
@@ -133,6 +134,7 @@ def build_structure(survey: Survey, options: Options) -> Structure:
         basis=tuple(range(basis.shape[1])),
         profile=tuple(range(basis.shape[1], basis.shape[1] + profiles.shape[1])),
         fixed=tuple(i for label, at in covariates.terms.items() if label not in shrunk for i in at),
+        stated={at for label in stated for at in covariates.terms[label]},
         shrunk=shrunk,
         groups={one.name: factor for factor, one in encoding.groups.items() if factor != "area"},
     )
@@ -172,10 +174,9 @@ def device_of(encoding: Encoding, order: tuple[int, ...]) -> Device | None:
     return Device(base, slope if randomizer.extra else None)
 
 
-def _shrunk_factors(encoding: Encoding, options: Options) -> dict[str, tuple[int, ...]]:
+def _shrunk_factors(encoding: Encoding, exempt: set[str]) -> dict[str, tuple[int, ...]]:
     covariates = encoding.covariates
     shrunk: dict[str, tuple[int, ...]] = {}
-    exempt = covariates_with_priors(options.priors or {}, covariates)
     for label, levels in covariates.factors.items():
         columns = covariates.terms[label]
         if len(levels) >= SHRUNK_LEVELS and len(columns) < len(levels) and label not in exempt:

@@ -119,5 +119,11 @@ def test_default_model_agrees():
     given = {"weights": "w", "area": "area", "time": "wave", "adjacency": EDGES}
     posterior = fitted(table("ordinal"), "ordinal", scaling="sample", calibrate=False, **given)
     peer = peers.default(survey("ordinal", **given), *area_values(posterior.structure.model))
-    gaps = worst_gaps(posterior, sampled(peer))
+    theirs = sampled(peer)
+    # jaxrr reports a coefficient as its mean over the steps. The first age is the last column.
+    mean = theirs["coefficients_by_step"].mean(axis=-2, keepdims=True)
+    theirs["coefficients_by_step"] = theirs["coefficients_by_step"] - mean
+    for name, columns in {"coefficients": [0], "age_effects": [5, 1, 2, 3, 4]}.items():
+        theirs[name] = theirs[name] + mean[..., columns].reshape(theirs[name].shape)
+    gaps = worst_gaps(posterior, theirs)
     assert max(gaps.values()) < MOST_ERRORS, gaps

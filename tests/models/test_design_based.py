@@ -3,9 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from scipy.special import expit
 
 import jaxrr
+from jaxrr.models.calibration import _stretcher
 
 CLUSTERS, UNITS, WAVES = 150, 3, 2
 FIXED = {"chains": 2, "draws": 1000, "ess": 100}
@@ -111,3 +113,10 @@ def test_a_long_run_is_thinned_and_a_second_fit_compiles_nothing(caplog):
         fit = jaxrr.fit("y ~ x", sample(1).head(700), ess=4500, max_draws=2000, seed=1)
     assert "Compiling" not in caplog.text
     assert fit.posterior.iterations > 1000 >= fit.draws["posterior"].sizes["draw"]
+
+
+def test_the_stretch_is_the_square_root_however_large_the_design_effect():
+    effects = np.array([0.2, 1, 9, 50, 400])
+    precision, excess = (sparse.diags_array(one).tocsr() for one in (np.ones(5), effects - 1))
+    stretched = 1 + _stretcher(precision, excess, local=2)(np.ones((5, 1)))
+    assert stretched.ravel() == pytest.approx(np.sqrt(effects), rel=0.02)

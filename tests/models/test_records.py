@@ -97,3 +97,9 @@ def test_combinations_agree_with_numpy_even_past_int64(seed, spread):
 @given(st.integers(4097, 10**8))
 def test_padding_wastes_at_most_a_quarter(size):
     assert size <= roomy(size) <= 1.25 * size
+
+
+def test_a_users_prior_holds_at_every_ordinal_step():
+    survey = read_survey(TABLE, Roles("y ~ x + area", "ordinal"))
+    terms = build_structure(survey, Options(priors={"x": "normal(0, 1)"})).model.terms
+    assert {term.name: term.columns for term in terms}["coefficients_by_step"] == (1,)
