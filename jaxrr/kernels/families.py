@@ -4,6 +4,7 @@ Steps and categories are the first axis, so that the long axes of cells or draws
 """
 
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import ClassVar, Protocol, runtime_checkable
 
 import jax
@@ -52,8 +53,8 @@ class Sequential:
         return jnp.stack([*shares, reached])
 
     def binomials(self, counts: Categories) -> tuple[Steps, Steps]:
-        reached = jnp.cumsum(counts[::-1], axis=0)[::-1]
-        return reached[:-1], reached[1:]
+        reached = list(accumulate(reversed(list(counts))))[::-1]  # which fuses, as cumsum does not
+        return jnp.stack(reached[:-1]), jnp.stack(reached[1:])
 
 
 @dataclass(frozen=True)

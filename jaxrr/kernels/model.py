@@ -143,12 +143,16 @@ class Model:
         return totals
 
     def logits(self, effects: dict[str, Effects]) -> Float[Array, "step cell"]:
-        total = jnp.zeros((self.cells.counts.shape[1], self.steps), self.dtype)
+        total = jnp.zeros((self.steps, self.cells.counts.shape[1]), self.dtype)
         for name, table in self.by_level(effects).items():
             wave = self.cells.index["wave"] if len(table) > 1 else 0
             level = self.cells.index[name] if table.shape[2] > 1 else 0
-            total += jnp.atleast_2d(table[wave, :, level])
-        return total.T
+            places = jnp.atleast_1d(jnp.asarray(wave * table.shape[2] + level, jnp.int32))
+            by_step = jnp.asarray(table).swapaxes(0, 1).reshape(table.shape[1], -1)
+            total += by_step.at[:, places].get(
+                mode="promise_in_bounds", wrap_negative_indices=False
+            )
+        return total
 
     def log_answers(self, logits: Array, hypers: dict[str, Hyper]) -> Float[Array, "answer cell"]:
         """The log probabilities of what is said, which a device makes differ from the truth's."""
