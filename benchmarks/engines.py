@@ -1,7 +1,7 @@
 """NUTS against NumPyro's with its default settings, and the variational fit against Gibbs.
 
 NUTS is timed from the table to the finished fit, with warm-up but without compiling, and with a
-chain on each core. `python -m benchmarks.engines` also prints the study of randomized answers.
+chain on each core. `python -m benchmarks.engines` runs the study of randomized answers.
 """
 
 import warnings
@@ -18,7 +18,7 @@ import pandas as pd
 from numpyro.infer import MCMC, NUTS
 
 import jaxrr
-from benchmarks.measure import Comparison, real_data, timed
+from benchmarks.measure import Comparison, quick, real_data, timed, wanted
 from jaxrr import datasets, diagnostics
 from jaxrr.models.spatial import adjacency_basis
 from jaxrr.runner.batches import cores, in_threads
@@ -181,13 +181,19 @@ def randomized_study(folder: Path, replicates: int = 100) -> Any:
 
 
 def compare() -> Iterator[Comparison]:
-    yield rare_outcome()
-    if folder := real_data():
-        yield from (job(folder) for job in (nigeria, cumulative, variational))
+    if wanted("0.2% outcome"):
+        yield rare_outcome()
+    jobs = {
+        "Nigeria regression": nigeria,
+        "Cumulative fit": cumulative,
+        "Variational fit": variational,
+    }
+    if (folder := real_data()) and not quick():
+        yield from (job(folder) for name, job in jobs.items() if wanted(name))
 
 
 if __name__ == "__main__":
-    for row in compare():
-        print(f"{row.job}: {row.ours:.3g} against {row.peer:.3g} ({row.ratio:.1f}x). {row.note}")
     if data_folder := real_data():
         print(randomized_study(data_folder))
+    else:
+        raise SystemExit("Set JAXRR_DATA to the folder of real data.")

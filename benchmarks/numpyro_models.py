@@ -337,9 +337,7 @@ def _area_effects(survey: Survey, basis: np.ndarray, profiles: np.ndarray) -> It
         if (columns := np.hstack([basis[:, :8], profiles])).size:
             yield lasting("patterns_by_step", DEPARTURE, columns, by_step=True)
     if survey.waves > 1:
-        spread = _autoregression(
-            dist.HalfCauchy(DEPARTURE), dist.Uniform(0, 0.995), stationary=True
-        )
+        spread = _autoregression(dist.HalfCauchy(DEPARTURE), dist.Uniform(0, 0.9), stationary=True)
         yield Effect("area_by_wave", "area", spread, by_wave=True, likely_sd=DEPARTURE)
     if survey.waves > 1 and basis.size:
         walk = _random_walk(dist.HalfCauchy(DEPARTURE))

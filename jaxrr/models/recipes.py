@@ -104,7 +104,8 @@ def _area_terms(has: Ingredients, steps: bool) -> Iterator[Term]:
     if steps and (columns := has.basis[:PATTERNS_BY_STEP] + has.profile):
         yield Term("patterns_by_step", "area", departure, columns, by_step=True)
     if has.waves:
-        yield Term("area_by_wave", "area", Stationary(DEPARTURE, Uniform(0.0, 0.995)), by_wave=True)
+        # With φ nearer 1 this term could stand in for the lasting one, and give a second mode.
+        yield Term("area_by_wave", "area", Stationary(DEPARTURE, Uniform(0.0, 0.9)), by_wave=True)
     if has.waves and has.basis:
         columns = has.basis[:PATTERNS_BY_WAVE]
         yield Term("patterns_by_wave", "area", RandomWalk(DEPARTURE), columns, by_wave=True)

@@ -18,7 +18,7 @@ if address:
     jax.distributed.initialize(address, 2, int(process), coordinator_bind_address=address)
 panel = jaxrr.datasets.synthetic_panel("gad2", respondents=5000)
 study = jaxrr.simulate(
-    "gad2 ~ sex", panel, by="week", fraction=0.1, estimators=["default"], replicates=5, folder=folder
+    "gad2 ~ sex", panel, by="week", fraction=0.1, estimators="default", replicates=5, folder=folder
 )
 assert jax.device_count() == 2 or folder.endswith("one")
 print(study.metrics["mse"]["default"])

@@ -1,0 +1,41 @@
+"""Every kernel lowers for CUDA, with nothing left for the host. Gibbs has its own such test."""
+
+import re
+from dataclasses import replace
+
+import jax
+import numpy as np
+import pytest
+
+from benchmarks import calibration
+from jaxrr import kernels
+
+
+def model(family):
+    made, _, counts = calibration.simulate(family, 1)
+    return replace(made, cells=kernels.Cells(counts[0], made.cells.index))
+
+
+KERNELS = {
+    "nuts": lambda: kernels.nuts(model("ordinal"), 2),
+    "variational": lambda: kernels.variational(model("ordinal")),
+    "warner_grid": lambda: kernels.warner_grid(20, 50, 0.8),
+    "warner_gibbs": lambda: kernels.warner_gibbs(20, 50, 0.8),
+    "warner_blocked": lambda: kernels.warner_blocked(20, 50, 0.8),
+    "shares_slice": lambda: kernels.shares_slice(
+        np.ones((1, 3)), np.eye(3)[None], np.ones(3), np.array([[1.0, -1, 0], [0, 1, -1]])
+    ),
+}
+STARTS = {"nuts": None, "variational": None, "shares_slice": np.full(3, 1 / 3)}
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_lowers(name):
+    kernel = KERNELS[name]()
+
+    def chain(key):
+        return kernels.run_chain(key, kernel, kernel.init(STARTS.get(name, 0.5), key), 2)[1]
+
+    keys = jax.random.split(jax.random.key(0))
+    text = jax.export.export(jax.jit(jax.vmap(chain)), platforms=["cuda"])(keys).mlir_module()
+    assert not re.search(r"custom_call @\w*(callback|lapack)|stablehlo.(in|out)feed", text)
