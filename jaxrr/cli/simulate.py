@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-SYNTHETIC_SWEEPS = {"warmup": 50, "draws": 192}
+SYNTHETIC_SWEEPS = {"warmup": 40, "draws": 128}
 
 
 def simulate(

@@ -23,7 +23,7 @@ KERNELS = {
     "warner_gibbs": lambda: kernels.warner_gibbs(20, 50, 0.8),
     "warner_blocked": lambda: kernels.warner_blocked(20, 50, 0.8),
     "shares_slice": lambda: kernels.shares_slice(
-        np.ones((1, 3)), np.eye(3)[None], np.ones(3), np.array([[1.0, -1, 0], [0, 1, -1]])
+        *map(np.float32, ([[1, 1, 1]], [np.eye(3)], [1, 1, 1], [[1, -1, 0], [0, 1, -1]]))
     ),
 }
 STARTS = {"nuts": None, "variational": None, "shares_slice": np.full(3, 1 / 3)}
