@@ -5,6 +5,7 @@ precision. The error of its mean has covariance H⁻¹(J + P)H⁻¹, where J is 
 the score. The draws are stretched about their mean by √(I + H⁻¹(J − Λ)), which turns one into the
 other. J takes the weights, units, clusters and strata as they are, but pools the correlation of
 residuals over the whole survey: a small area's own few clusters would say too little about it.
+A device's second unknown is one more parameter in all of these.
 """
 
 from collections.abc import Callable
@@ -17,7 +18,7 @@ import scipy.sparse as sparse
 from jaxtyping import Array
 from scipy.sparse.linalg import splu
 
-from jaxrr.kernels.model import Model, Position
+from jaxrr.kernels.model import DEVICE, Model, Position
 from jaxrr.models.records import Records, combinations
 from jaxrr.models.sparse_design import SparseDesign
 from jaxrr.models.structure import Collapsed
@@ -26,6 +27,7 @@ from jaxrr.runner.batches import compiled
 LEAST_PAIRS = 10
 LARGE_GROUP = 64  # cells in one cluster, past which their pairs are not formed
 VALUES_AT_ONCE = 2**22
+UNIFORM_PRECISION = 12  # of the prior of a device's second unknown
 
 Matrix: TypeAlias = sparse.csr_array
 
@@ -47,9 +49,11 @@ def needs_calibration(records: Records) -> bool:
 def calibrated(draws: Position, model: Model, data: Collapsed) -> Position:
     """`draws` have the leading axes [chain, draw]."""
     centre = jax.tree.map(lambda leaf: leaf.mean((0, 1), np.float64).astype(leaf.dtype), draws)
-    chances, scores, priors = jax.device_get(compiled(_linearised)(model, centre))
+    chances, scores, extras, priors = jax.device_get(compiled(_linearised)(model, centre))
     roots, residuals = _whitened(chances.astype(float), scores.astype(float))
-    design, records = SparseDesign(model, roots), data.records
+    # The residuals span every score, so the second unknown's is its regression on them.
+    extras = np.einsum("ac,cak,pac->ckp", chances, residuals, extras)
+    design, records = SparseDesign(model, roots, extras), data.records
     counted = records.weights * records.trials
     shape = (roots.shape[0], len(records))
     in_cell = sparse.csr_array((np.ones(len(records)), (data.cell, np.arange(shape[1]))), shape)
@@ -68,26 +72,52 @@ def calibrated(draws: Position, model: Model, data: Collapsed) -> Position:
         variance += design.square(groups[~large], correlation)
         of_large.append(design.square_of_effects(groups[large], correlation))
         variance -= by_record(members.sum(axis=0) * records.weights, correlation)
-    precision = design.of_effects(information) + design.prior_precision(priors)
+    prior = design.prior_precision(priors), UNIFORM_PRECISION * sparse.eye_array(extras.shape[2])
+    precision = design.of_effects(information) + sparse.block_diag(prior, format="csr")
     excess = sum(of_large, design.of_effects(variance - information))
     stretch = _stretcher(precision, excess, design.local)
 
-    flat, mean = design.flatten(draws.effects), design.flatten(centre.effects)
+    flat, mean = _flattened(draws, design), _flattened(centre, design)
     at_once = max(1, VALUES_AT_ONCE // flat.shape[1])
     for start in range(0, len(flat), at_once):
         part = flat[start : start + at_once]
         part += stretch((part - mean).T).T
-    return Position(design.unflatten(flat, draws.effects), draws.hypers)
+    return _unflattened(flat, draws, design)
 
 
-def _linearised(model: Model, centre: Position) -> tuple[Array, Array, dict]:
-    """Chances [answer, cell], scores [step, answer, cell], and each term's prior precision."""
-    chances, scores = model.scores(model.logits(centre.effects), centre.hypers)
+def _flattened(position: Position, design: SparseDesign) -> np.ndarray:
+    """[draw, parameter]: the effects, and then any second unknown."""
+    flat = design.flatten(position.effects)
+    if DEVICE not in position.hypers:
+        return flat
+    return np.column_stack([flat, np.ravel(position.hypers[DEVICE]["extra"])])
+
+
+def _unflattened(flat: np.ndarray, like: Position, design: SparseDesign) -> Position:
+    if DEVICE not in like.hypers:
+        return Position(design.unflatten(flat, like.effects), like.hypers)
+    # A chance that is stretched past 0 or 1 is reflected, since clipping would pile draws there.
+    extra = np.abs((flat[:, -1] + 1) % 2 - 1).reshape(np.shape(like.hypers[DEVICE]["extra"]))
+    hypers: dict = like.hypers | {DEVICE: {"extra": extra}}
+    return Position(design.unflatten(flat[:, :-1], like.effects), hypers)
+
+
+def _linearised(model: Model, centre: Position) -> tuple[Array, Array, Array, dict]:
+    """Chances [answer, cell], scores by the logits, and each term's prior precision.
+
+    The scores are [step, answer, cell], and those by a second unknown [1 or 0, answer, cell].
+    """
+    logits = model.logits(centre.effects)
+    chances, scores = model.scores(logits, centre.hypers)
+    extras = scores[:0]
+    if DEVICE in centre.hypers:
+        slopes = jax.jacfwd(model.log_answers, 1)(logits, {DEVICE: centre.hypers[DEVICE]})
+        extras = slopes[DEVICE]["extra"].reshape(1, *chances.shape)
     priors = {
         term.name: model.transition(term, centre.hypers[term.name]).precision(model.shape(term))
         for term in model.terms
     }
-    return chances, scores, priors
+    return chances, scores, extras, priors
 
 
 def _whitened(chances: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -23,10 +23,14 @@ def _mixed_square(scores: Matrix, correlation: np.ndarray) -> Matrix:
 
 
 class SparseDesign:
-    """`roots[cell]` is a lower triangular root of one answer's information about its logits."""
+    """`roots[cell]` is a lower triangular root of one answer's information about its logits.
 
-    def __init__(self, model: Model, roots: np.ndarray) -> None:
-        self.model = model
+    `extras[cell, residual, parameter]` is the like for parameters that act on the answers and not
+    through the logits. They are the first table entries, and follow the effects in every product.
+    """
+
+    def __init__(self, model: Model, roots: np.ndarray, extras: np.ndarray) -> None:
+        self.model, extra = model, extras.shape[2]
         largest = max(model.factors, key=lambda name: self._indicators(name))
 
         def is_local(term: Term) -> bool:
@@ -42,13 +46,16 @@ class SparseDesign:
         # The covariates' entries come last, with a span of patterns for each wave and step.
         spans = {name: waves * model.steps for name, waves in self.waves.items()}
         patterns, count = model.factors.get(COVARIATES, Factor(0)), spans.pop(COVARIATES, 0)
-        self._others = sum(model.factors[name].levels * spans[name] for name in spans)
+        self._others = extra + sum(model.factors[name].levels * spans[name] for name in spans)
         starts = self._others + patterns.levels * np.arange(count)
         self._spans = [slice(start, start + patterns.levels) for start in starts]
         self._values = np.asarray(patterns.values if count else (), float)
         blocks = [[self._spread(term, name) for term in self.terms] for name in self.waves]
-        self._tables = sparse.block_array(blocks, format="csr")
-        self._loadings = [self._loading(roots[:, :, step]) for step in range(model.steps)]
+        tables = [[None, sparse.eye_array(extra)], [sparse.block_array(blocks), None]]
+        self._tables = sparse.block_array(tables, format="csr")
+        self._loadings = [
+            self._loading(roots[:, :, step], extras[:, step]) for step in range(model.steps)
+        ]
 
     def _indicators(self, factor: str) -> int:
         used = any(term.factor == factor and term.columns is None for term in self.model.terms)
@@ -69,9 +76,10 @@ class SparseDesign:
         )
         return sparse.kron(sparse.csr_array(ties), values, format="csr")
 
-    def _loading(self, root: np.ndarray) -> Matrix:
+    def _loading(self, root: np.ndarray, extras: np.ndarray) -> Matrix:
         """[cell, table entry]: how one whitened residual of each cell enters the score."""
-        index, (cell, step), parts = self.model.cells.index, np.nonzero(np.abs(root) > 1e-5), []
+        index, (cell, step) = self.model.cells.index, np.nonzero(np.abs(root) > 1e-5)
+        parts = [sparse.csr_array(extras)]
         for name in self.waves:
             factor = self.model.factors[name]
             wave = index["wave"][cell] if self.waves[name] > 1 else 0

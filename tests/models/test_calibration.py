@@ -37,10 +37,12 @@ def test_squares_agree_with_a_dense_design(formula, options):
     (model, _), rng = prepared(formula, 60, **options), np.random.default_rng(1)
     cells = model.cells.counts.shape[1]
     roots, groups = np.tril(rng.uniform(0.5, 1, (cells, 2, 2))), rng.random((3, cells))
-    design, correlation = SparseDesign(model, roots), np.array([[1, 0.4], [0.4, 0.7]])
+    extras, correlation = rng.normal(size=(cells, 2, 1)), np.array([[1, 0.4], [0.4, 0.7]])
+    design = SparseDesign(model, roots, extras)
     effects = {term.name: np.zeros(model.shape(term), "f") for term in model.terms}
     dense = design.flatten(jax.jit(jax.jacfwd(model.logits))(effects)).reshape(2, cells, -1)
     scores = np.einsum("gc,ckr,kce->gre", groups, roots, dense)
+    scores = np.dstack([scores, np.einsum("gc,cre->gre", groups, extras)])
     expected = np.einsum("gre,rs,gsf->ef", scores, correlation, scores, optimize=True)
     given = sparse.csr_array(groups), correlation
     for found in (design.of_effects(design.square(*given)), design.square_of_effects(*given)):
