@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from jaxrr.errors import InputError, listed
-from jaxrr.formulas import Covariates
 from jaxrr.kernels.model import DEVICE
 from jaxrr.models.domains import Domains, with_warning
 from jaxrr.models.posterior import Posterior, thinned
@@ -47,6 +46,9 @@ def marginal_effects(
         )
     frame, weights = survey.frame.take(records.rows), records.weights * records.trials
     posterior = fit.without_previous or fit.posterior
+    # A value between two waves or two areas would be a new one, with a random effect of its own.
+    grouped = {name for grouping in fit.encoding.groups.values() for name in grouping.levels}
+    classes = {*covariates.classed, *grouped, fit.encoding.time}
 
     def average(name: str, scenario: _Scenario) -> Domains:
         counts = weights / scenario.width
@@ -57,7 +59,7 @@ def marginal_effects(
 
     effects = []
     for name in names:
-        for label, *scenarios in _contrasts(frame[name], covariates):
+        for label, *scenarios in _contrasts(frame[name], name in classes):
             high, low = (average(name, scenario) for scenario in scenarios)
             keys = pd.DataFrame({"variable": [name], "contrast": [label]})
             gaps = {"values": high.values - low.values, "estimates": high.estimates - low.estimates}
@@ -65,13 +67,13 @@ def marginal_effects(
     return joined(effects).summary(level).drop(columns="sample_size")
 
 
-def _contrasts(
-    column: pd.Series, covariates: Covariates
-) -> Iterator[tuple[str, _Scenario, _Scenario]]:
+def _contrasts(column: pd.Series, classed: bool) -> Iterator[tuple[str, _Scenario, _Scenario]]:
     numeric, count = column.dtype.kind in "iuf", column.nunique()
-    if numeric and count > 2 and column.name not in covariates.classed:
+    if numeric and count > 2 and not classed:
         values = column.to_numpy(float)
         step = STEP * values.std()
+        if values.min() > 0:  # a logarithm or a root bends ever faster towards 0
+            step = np.clip(STEP * values, step / 1000, step)
         low, high = (np.clip(values + one, values.min(), values.max()) for one in (-step, step))
         yield SLOPE, _Scenario(high, high - low), _Scenario(low, high - low)
         return
