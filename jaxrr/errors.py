@@ -25,3 +25,7 @@ class DataWarning(UserWarning):
 
 class MixingWarning(UserWarning):
     """The chains stopped before they had mixed."""
+
+
+class DesignWarning(UserWarning):
+    """The answers give a reason to doubt the estimate."""

@@ -151,14 +151,28 @@ def check_design(design: Any) -> None:
         raise InputError(f"`design` must be like jaxrr.designs.Warner(0.8), not {design!r}.")
 
 
-def check_identified(device: Device) -> None:
-    """Refuse arms that no number of answers could tell the trait from the second unknown with."""
+def is_identified(device: Device, arms: np.ndarray | slice = slice(None)) -> bool:
+    """Whether enough answers in these arms would tell the trait from any second unknown."""
     if not device.slope.any():
-        return
+        return True
     trait, extra = 0.37, 0.61  # any point off the edges shows the rank
-    changes = device.matrix(extra)[:, 1] @ [-1, 1], device.slope[:, 1] @ [1 - trait, trait]
-    if np.linalg.matrix_rank(np.stack(changes), tol=1e-9) < 2:
+    changes = device.matrix(extra)[arms, 1] @ [-1, 1], device.slope[arms, 1] @ [1 - trait, trait]
+    return np.linalg.matrix_rank(np.stack(changes), tol=1e-9) == 2
+
+
+def check_identified(device: Device) -> None:
+    if not is_identified(device):
         raise InputError(
             "This design has two unknowns, so it needs two groups with different values of p,"
             " such as p=(0.2, 0.8)."
+        )
+
+
+def check_arms_answered(device: Device, answered: np.ndarray) -> None:
+    """`answered` is True for each arm that has an answer."""
+    if answered.any() and not is_identified(device, answered):
+        raise InputError(
+            "This design has two unknowns, so it needs answers from two groups with different"
+            f" values of p, but only {answered.sum()} of its {len(answered)} groups answered."
+            " Include the other groups' answers, or give a design with one unknown."
         )

@@ -1,13 +1,18 @@
 """Reading a survey whose answers came through a randomizing device."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from jaxrr.designs import Design
-from jaxrr.errors import InputError, listed
+from jaxrr.designs.base import Device, check_arms_answered
+from jaxrr.errors import DesignWarning, InputError, listed
+from jaxrr.models.records import Records
 from jaxrr.models.settings import Roles
+from jaxrr.randomized.misfit import fit_p_values, misfit_level, misfit_text
+from jaxrr.randomized.model import describe
 from jaxrr.tables.labels import Levels
 
 
@@ -31,6 +36,35 @@ def meet(design: Design, frame: pd.DataFrame) -> tuple[Randomizer, np.ndarray]:
     if (arms < 0).any():
         raise InputError(f"{listed(design.columns)} is blank in some rows. Fill it, or drop them.")
     return Randomizer(str(design), design.extra, *device), arms.astype(np.int32)
+
+
+def check_answers(design: Design, randomizer: Randomizer, records: Records) -> None:
+    """Refuse answers that cannot identify the model, and warn of those that the design rules out.
+
+    Covariates may give each arm its own prevalence, so arms are tested apart, except for those of
+    a two-group design, which rests on their being alike.
+    """
+    device = Device(randomizer.base, randomizer.slope)
+    counts = _effective_counts(records, *device.base.shape[:2])[None]
+    answered = counts[0].any(axis=1)
+    check_arms_answered(device, answered)
+    matrix = describe(design, device, prior=1).matrix
+    tests = [np.arange(len(matrix))] if design.extra else list(np.argwhere(answered))
+    level, where = misfit_level(len(tests)), " in one of its arms" * (len(tests) > 1)
+    for arms in tests:
+        if fit_p_values(counts[:, arms], matrix[arms])[0] < level:
+            text = misfit_text(counts[:, arms], matrix[arms], level, where)
+            warnings.warn(text, DesignWarning, stacklevel=3)
+            return
+
+
+def _effective_counts(records: Records, arms: int, answers: int) -> np.ndarray:
+    """[arm, answer], where each arm's sum to Kish's effective size."""
+    arm, weights = records.index["arm"], records.weights / records.weights.max()
+    mass = weights * records.trials
+    counts = np.bincount(arm * answers + records.answers, mass, arms * answers).reshape(arms, -1)
+    squares = np.maximum(np.bincount(arm, weights * mass, arms), 1e-300)
+    return counts * (counts.sum(axis=1) / squares)[:, None]
 
 
 def true_categories(design: Design, roles: Roles) -> Levels:

@@ -7,6 +7,7 @@ from typing import Any
 
 from jaxrr.designs import Design
 from jaxrr.errors import DataWarning, MixingWarning
+from jaxrr.models.devices import check_answers
 from jaxrr.models.posterior import sample_posterior
 from jaxrr.models.result import Fit
 from jaxrr.models.sample_sizes import SampleSizes
@@ -79,6 +80,8 @@ def fit(
     roles, options = split_settings(settings)
     check_count("seed", seed, 0)
     survey = read_survey(data, roles)
+    if roles.design is not None and survey.encoding.randomizer is not None:
+        check_answers(roles.design, survey.encoding.randomizer, survey.records)
     posterior, without = sample_posterior(survey, options, seed, "Sampling", progress), None
     if posterior.structure.has_previous:
         priors = {key: prior for key, prior in (priors or {}).items() if key != "previous"}

@@ -4,6 +4,25 @@ import numpy as np
 from scipy import special
 
 BARRIER = 1e-3  # keeps shares off zero, at a cost in log likelihood of at most this for each
+MISFIT = 1e-3  # a p-value below which the counts are pointed out
+MISFIT_ANYWHERE = 0.05  # the chance of a false alarm in any of many tests
+
+
+def misfit_level(tests: int) -> float:
+    return min(MISFIT, MISFIT_ANYWHERE / tests)
+
+
+def misfit_text(counts: np.ndarray, matrix: np.ndarray, level: float, where: str) -> str:
+    """`counts` [group, arm, answer] are those of the groups that failed the test."""
+    reach = ""
+    if matrix.shape == (1, 2, 2) and len(counts) == 1:
+        (no, yes), (low, high) = counts[0, 0], np.sort(matrix[0, 1])
+        reach = f": {yes / (no + yes):.1%} said yes, and it can give only {low:.1%} to {high:.1%}"
+    return (
+        f"The design could hardly have produced these answers{where} (p < {level:.2g}){reach}."
+        " People may not have followed it, or its probabilities or the answers' codes are not as"
+        " given. The estimate assumes that they are."
+    )
 
 
 def fit_p_values(counts: np.ndarray, matrix: np.ndarray) -> np.ndarray:

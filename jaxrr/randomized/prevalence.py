@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jaxrr.designs import Design
-from jaxrr.designs.base import check_design, check_identified
-from jaxrr.errors import InputError, check_level, listed
+from jaxrr.designs.base import check_arms_answered, check_design, check_identified
+from jaxrr.errors import DesignWarning, InputError, check_level, listed
 from jaxrr.randomized import tally
 from jaxrr.randomized.exact import ExactPosterior
 from jaxrr.randomized.model import describe
@@ -14,10 +14,6 @@ from jaxrr.randomized.result import Prevalence
 from jaxrr.tables import Missing, as_frame
 
 METHODS = "auto", "exact", "grid", "gibbs", "blocked", "slice"
-
-
-class DesignWarning(UserWarning):
-    """The answers give a reason to doubt the estimate."""
 
 
 def prevalence(
@@ -72,6 +68,7 @@ def prevalence(
             f" Got {listed(sorted(given), 8) or 'none of these'}."
         )
     check_identified(counted.device)
+    check_arms_answered(counted.device, counted.counts.sum((0, 2)) > 0)
     model = describe(design, counted.device, prior)
 
     if method == "auto":

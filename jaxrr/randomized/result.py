@@ -9,10 +9,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from jaxrr.designs import Design
-from jaxrr.designs.base import label_key
+from jaxrr.designs.base import is_identified, label_key
 from jaxrr.errors import InputError, check_level, listed
 from jaxrr.randomized.exact import ExactPosterior
-from jaxrr.randomized.misfit import fit_p_values
+from jaxrr.randomized.misfit import fit_p_values, misfit_level, misfit_text
 from jaxrr.randomized.model import Model
 from jaxrr.randomized.tally import Tally
 
@@ -21,9 +21,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from jaxrr.randomized.sampled import SampledPosterior
-
-MISFIT = 1e-3  # a p-value below which the counts are pointed out
-MISFIT_ANYWHERE = 0.05  # the chance of a false alarm in any of many groups
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -88,14 +85,13 @@ class Prevalence:
     @property
     def doubts(self) -> list[str]:
         """Reasons not to take the estimates at face value."""
-        doubts = []
-        threshold = min(MISFIT, MISFIT_ANYWHERE / len(self.sample))
-        if (odd := self.sample.fit_p.to_numpy() < threshold).any():
+        doubts, counts, level = [], self.tally.counts, misfit_level(len(self.sample))
+        if (odd := self.sample.fit_p.to_numpy() < level).any():
+            doubts.append(misfit_text(counts[odd], self.model.matrix, level, self._where(odd)))
+        if (lopsided := self._unidentified).any():
             doubts.append(
-                f"The design could hardly have produced these answers{self._where(odd)}"
-                f" (p < {threshold:.2g}){self._range(odd)}. People may not have followed it, or its"
-                " probabilities or the answers' codes are not as given. The estimate assumes"
-                " that they are."
+                f"Too few of the design's arms have answers{self._where(lopsided)} to tell its two"
+                " unknowns apart, so the estimate leans on the prior however many answered."
             )
         if (empty := self.sample.effective_n.to_numpy() == 0).any():
             doubts.append(f"Nobody answered{self._where(empty)}, so the estimate is the prior.")
@@ -138,6 +134,13 @@ class Prevalence:
 
     def __repr__(self) -> str:
         return "\n".join([str(self.design), self.describe(), str(self.summary()), *self.doubts])
+
+    @property
+    def _unidentified(self) -> np.ndarray:
+        """The groups that have answers, but not in the arms that a second unknown needs."""
+        patterns, which = np.unique(self.tally.counts.any(axis=2), axis=0, return_inverse=True)
+        found = [arms.any() and not is_identified(self.tally.device, arms) for arms in patterns]
+        return np.array(found)[which.ravel()]
 
     @functools.cached_property
     def _summaries(self) -> dict[float, dict[str, np.ndarray]]:
@@ -183,10 +186,3 @@ class Prevalence:
 
     def _where(self, chosen: np.ndarray) -> str:
         return f" in group {listed(np.array(self.labels)[chosen].tolist())}" if self.grouped else ""
-
-    def _range(self, chosen: np.ndarray) -> str:
-        if self.model.matrix.shape != (1, 2, 2) or chosen.sum() > 1:
-            return ""
-        no, yes = self.tally.counts[chosen][0, 0]
-        low, high = np.sort(self.model.matrix[0, 1])
-        return f": {yes / (no + yes):.1%} said yes, and it can give only {low:.1%} to {high:.1%}"

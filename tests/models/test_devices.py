@@ -7,6 +7,8 @@ from scipy import special
 
 import jaxrr
 from jaxrr import InputError, designs
+from jaxrr.errors import DesignWarning
+from jaxrr.models import fitting
 from jaxrr.models.posterior import choose_engine
 from jaxrr.models.settings import split_settings
 from jaxrr.models.structure import build_structure
@@ -106,6 +108,29 @@ def test_marginal_effects_are_weighted_slopes_and_differences():
 
 
 @pytest.mark.filterwarnings("ignore::jaxrr.errors.MixingWarning")
+def test_the_slope_through_a_logarithm_holds_near_zero():
+    data = table(200).assign(x=np.random.default_rng(1).lognormal(0, 1.5, 200))
+    fit = invented_fit("y ~ log(x) + group", data)
+    own, slope = chances(fit, data.x, data.group == "q")
+    draws = (own * (1 - own) * slope / data.x.to_numpy()[:, None]).mean(axis=0)
+    found = fit.marginal_effects("x").iloc[1]
+    assert [found.estimate, found.sd] == pytest.approx([draws.mean(), draws.std(ddof=1)], rel=2e-3)
+
+
+@pytest.mark.filterwarnings("ignore::jaxrr.errors.MixingWarning")
+@pytest.mark.parametrize("role", ["time", "area"])
+def test_the_effect_of_the_time_or_the_area_is_a_difference_between_those_of_the_survey(role):
+    data = table(200).assign(at=np.arange(200) % 3)
+    fit = invented_fit("y ~ at", data, **{role: "at"})
+    found = fit.marginal_effects().query("category == 1")
+    cells = pd.DataFrame({"at": range(3), "count": 1})
+    gaps = fit.domains(cells, by="at", finite=False).difference("at", 0).summary()
+    assert found.contrast.tolist() == ["1 - 0", "2 - 0"]
+    figures = ["estimate", "sd"]
+    np.testing.assert_allclose(found[figures], gaps.query("category == 1")[figures], atol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::jaxrr.errors.MixingWarning")
 def test_trait_probabilities_follow_bayes_rule_with_each_rows_own_device():
     data = table(200).assign(p=np.tile([0.7, 0.9], 100))
     data.loc[3, "p"] = np.nan
@@ -116,6 +141,70 @@ def test_trait_probabilities_follow_bayes_rule_with_each_rows_own_device():
     expected = own * given_trait / (own * given_trait + (1 - own) * (1 - given_trait))
     assert found.row.tolist() == data.index.tolist()
     np.testing.assert_allclose(found.estimate, expected.mean(axis=1), atol=1e-5)
+
+
+class Sampling(Exception):
+    pass
+
+
+@pytest.fixture
+def until_sampling(monkeypatch, recwarn):
+    """Gives the doubts about the design that a fit has raised by the time it would sample."""
+
+    def stop(*arguments):
+        raise Sampling
+
+    def doubts(data, design, **settings):
+        recwarn.clear()
+        with pytest.raises(Sampling):
+            jaxrr.fit("y ~ 1", data, design=design, **settings)
+        return " ".join(str(one.message) for one in recwarn if one.category is DesignWarning)
+
+    monkeypatch.setattr(fitting, "sample_posterior", stop)
+    return doubts
+
+
+def test_answers_that_the_design_rules_out_are_doubted_before_sampling(until_sampling):
+    data, design = pd.DataFrame({"y": np.arange(1000) % 10 < 4}), designs.Forced(yes=0.5, no=0.1)
+    assert "40.0% said yes, and it can give only 50.0% to 90.0%" in until_sampling(data, design)
+    assert not until_sampling(data, design, coding={1: "no", 0: "yes"})
+    counted = pd.DataFrame({"y": [400], "n": [1000]})
+    assert "40.0%" in until_sampling(counted, design, family="binomial", trials="n")
+    few_count = data.assign(weight=np.where(data.index < 20, 1e6, 1))
+    assert not until_sampling(few_count, design, weights="weight")
+    assert not until_sampling(data.assign(weight=1 + 2 * data.y), design, weights="weight")
+
+
+def test_arms_may_differ_in_prevalence_unless_the_design_needs_them_alike(until_sampling):
+    data = pd.DataFrame({"arm": [1, 2], "y": [250, 700], "n": 1000})
+    counted = {"family": "binomial", "trials": "n"}
+    by_arm = designs.ByArm("arm", {1: designs.Warner(0.8), 2: designs.Warner(0.75)})
+    assert not until_sampling(data, by_arm, **counted)
+    assert "one of its arms" in until_sampling(data.assign(y=[250, 900]), by_arm, **counted)
+    assert not until_sampling(data, designs.LieDetector((0.8, 0.2), arm="arm"), **counted)
+    assert until_sampling(data, designs.LieDetector((0.2, 0.8), arm="arm"), **counted)
+
+
+@pytest.mark.parametrize("columns", [{"arm": 1}, {"arm": [1, 2] * 25, "weight": [1, 0] * 25}])
+def test_a_two_group_design_needs_answers_from_both(columns):
+    design, data = designs.LieDetector((0.2, 0.8), arm="arm"), table(50).assign(**columns)
+    with pytest.raises(InputError, match="only 1 of its 2 groups"):
+        jaxrr.fit("y ~ 1", data, design=design, weights="weight")
+    with pytest.raises(InputError, match="only 1 of its 2 groups"):
+        jaxrr.prevalence(data, "y", design=design, weights="weight")
+
+
+def test_copies_within_a_cluster_add_nothing_to_the_second_unknown():
+    rng, rows = np.random.default_rng(0), 3000
+    arm, x = 1 + np.arange(rows) % 2, rng.integers(2, size=rows)
+    trait = rng.random(rows) < 0.35 + 0.2 * x
+    yes = rng.random(rows) < np.where(trait, 0.6, np.where(arm == 1, 0.9, 0.1))
+    once = pd.DataFrame({"arm": arm, "x": x, "y": yes, "id": range(rows)})
+    settings = {"design": designs.LieDetector((0.1, 0.9), arm="arm"), "draws": 1000}
+    plain = jaxrr.fit("y ~ x", once, **settings).summary()
+    copied = jaxrr.fit("y ~ x", pd.concat([once] * 4), cluster="id", **settings).summary()
+    assert "t" in plain.index
+    np.testing.assert_allclose(copied["sd"], plain["sd"], rtol=0.1)
 
 
 def test_a_previous_randomized_answer_is_no_covariate():

@@ -9,7 +9,7 @@ from scipy import stats
 
 import jaxrr
 from jaxrr import designs as d
-from jaxrr.randomized.prevalence import DesignWarning
+from jaxrr.errors import DesignWarning
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::UserWarning")
 

@@ -11,6 +11,7 @@ from scipy import stats
 import jaxrr
 from jaxrr import InputError
 from jaxrr import designs as d
+from jaxrr.errors import DesignWarning
 
 WARNER = d.Warner(0.8)
 TABLE = pd.DataFrame(
@@ -171,3 +172,10 @@ def test_the_exact_method_does_not_import_jax():
 def test_bad_input(arguments, message):
     with pytest.raises(InputError, match=message):
         jaxrr.prevalence(**{"design": WARNER} | arguments)
+
+
+def test_a_group_with_answers_in_one_arm_of_two_is_pointed_out():
+    with pytest.warns(DesignWarning, match="arms have answers in group '1' to tell"):
+        jaxrr.prevalence(
+            yes=[[70, 40], [70, 0]], n=[[100, 100], [100, 0]], design=d.LieDetector((0.2, 0.8))
+        )
