@@ -17,6 +17,7 @@ US_STATES = "us-states"
 MODEL, SAMPLING = "Model", "Sampling"
 
 
+@design_options.with_numbers
 def fit(
     formula: Annotated[str | None, Argument(help="As in R: 'anxiety ~ sex + age'.")] = None,
     data: Annotated[str | None, Argument(help="The survey.")] = None,
@@ -50,13 +51,7 @@ def fit(
         Option("--prior", "--priors", help="As 'age=normal(0, 0.1)'.", rich_help_panel=MODEL),
     ] = None,
     design: design_options.OptionalName = None,
-    p: design_options.P = None,
-    rate: design_options.Rate = None,
-    forced_yes: design_options.ForcedYes = None,
-    forced_no: design_options.ForcedNo = None,
-    p1: design_options.P1 = None,
-    p2: design_options.P2 = None,
-    t: design_options.T = None,
+    numbers: design_options.Numbers,
     arm: design_options.Arm = None,
     coding: design_options.Coding = None,
     method: Annotated[str, text_option("auto, gibbs, nuts or variational.", SAMPLING)] = "auto",
@@ -75,8 +70,7 @@ def fit(
     options.check_table_output(summary, path, adjacency)
     if out:
         _check_fit_output(out, path, adjacency)
-    numbers = {"p": p, "rate": rate, "yes": forced_yes, "no": forced_no, "p1": p1, "p2": p2, "t": t}
-    if design is None and (arm or any(numbers.values())):
+    if design is None and (arm or numbers):
         raise InputError("The device's probabilities and --arm need a --design.")
 
     from jaxrr.datasets import state_adjacency
@@ -103,7 +97,7 @@ def fit(
             else neighbours,
             order=options.labels(order),
             missing=options.missing_codes(missing),
-            design=design_options.build_design(design, arm, **numbers) if design else None,
+            design=design_options.build_design(design, numbers, arm) if design else None,
             coding=options.pairs("--coding", coding),
             preset=preset,
             longitudinal=longitudinal,

@@ -10,9 +10,10 @@ from typer import Option
 
 from jaxrr.cli import design_options, options
 from jaxrr.cli.options import Texts, as_text
-from jaxrr.errors import InputError
+from jaxrr.errors import DesignWarning, InputError
 
 
+@design_options.with_numbers
 def prevalence(
     data: Annotated[Path | None, typer.Argument(help="A table of answers or of counts.")] = None,
     *,
@@ -30,13 +31,7 @@ def prevalence(
     difference: Annotated[
         tuple[str, str] | None, Option(help="Two groups: also report the first minus the second.")
     ] = None,
-    p: design_options.P = None,
-    rate: design_options.Rate = None,
-    forced_yes: design_options.ForcedYes = None,
-    forced_no: design_options.ForcedNo = None,
-    p1: design_options.P1 = None,
-    p2: design_options.P2 = None,
-    t: design_options.T = None,
+    numbers: design_options.Numbers,
     arm: design_options.Arm = None,
     prior: Annotated[str, Option(help="The Beta or Dirichlet prior's shapes, as 2,8.")] = "1",
     method: Annotated[str, Option(help="auto, exact, grid, gibbs, blocked or slice.")] = "auto",
@@ -54,7 +49,7 @@ def prevalence(
 ) -> None:
     """Estimate the share who have a sensitive trait, from randomized answers."""
     from jaxrr.designs.parsing import literal
-    from jaxrr.randomized.prevalence import DesignWarning, prevalence
+    from jaxrr.randomized.prevalence import prevalence
     from jaxrr.tables import write_table
 
     options.check_table_output(out, data)
@@ -64,12 +59,11 @@ def prevalence(
         check_picture(plot, data)
     if data is None:
         _check_counts([*(yes or ()), *(n or ())])
-    numbers = {"p": p, "rate": rate, "yes": forced_yes, "no": forced_no, "p1": p1, "p2": p2, "t": t}
     with warnings.catch_warnings(action="ignore", category=DesignWarning):
         result = prevalence(
             options.table_file(data, sheet, decimal, encoding),
             answer,
-            design=design_options.build_design(design, arm, **numbers),
+            design=design_options.build_design(design, numbers, arm),
             yes=_one_or_all(yes),
             n=_one_or_all(n),
             counts=options.pairs("--counts", counts),
@@ -107,6 +101,7 @@ def prevalence(
         typer.echo(f"Warning: {doubt}", err=True)
 
 
+@design_options.with_numbers
 def plan(
     *,
     design: design_options.Name,
@@ -118,21 +113,14 @@ def plan(
     alpha: Annotated[float, Option(help="The level of the test.")] = 0.05,
     one_sided: Annotated[bool, Option("--one-sided", help="Test in one direction.")] = False,
     extra: Annotated[float | None, Option(help="A two-group design's second unknown.")] = None,
-    p: design_options.P = None,
-    rate: design_options.Rate = None,
-    forced_yes: design_options.ForcedYes = None,
-    forced_no: design_options.ForcedNo = None,
-    p1: design_options.P1 = None,
-    p2: design_options.P2 = None,
-    t: design_options.T = None,
+    numbers: design_options.Numbers,
 ) -> None:
     """The sample size or power of a design, and the privacy that it gives."""
     from jaxrr.randomized import planning
 
     if sum(one is not None for one in (n, power, margin)) > 1:
         raise InputError("Give only one of --n, --power and --margin: it decides the others.")
-    numbers = {"p": p, "rate": rate, "yes": forced_yes, "no": forced_no, "p1": p1, "p2": p2, "t": t}
-    chosen = design_options.build_design(design, None, **numbers)
+    chosen = design_options.build_design(design, numbers)
     test: dict[str, Any] = {"null": null, "alpha": alpha, "one_sided": one_sided, "extra": extra}
     if n is None:
         n = planning.sample_size(chosen, prevalence, power=power, margin=margin, **test)
