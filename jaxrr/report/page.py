@@ -82,7 +82,7 @@ def _other_level(study: "Study", name: str) -> dict[str, Any]:
 
 def _mixing(replicates: pd.DataFrame) -> pd.DataFrame:
     fits = replicates.dropna(subset="ess").groupby("estimator", sort=False)
-    return pd.DataFrame(
+    table = pd.DataFrame(
         {
             "median ESS": fits["ess"].median().map("{:,.0f}".format),
             "least ESS": fits["ess"].min().map("{:,.0f}".format),
@@ -90,6 +90,10 @@ def _mixing(replicates: pd.DataFrame) -> pd.DataFrame:
             "greatest R-hat": fits["r_hat"].max().map("{:.3f}".format),
         }
     )
+    for column, heading in ("divergences", "divergences"), ("unsettled", "unsettled bounds"):
+        if (totals := fits[column].sum(min_count=1)).notna().any():
+            table[heading] = totals.map("{:,.0f}".format).where(totals.notna(), "–")
+    return table
 
 
 def _failures(replicates: pd.DataFrame) -> list[tuple[str, str, list[int]]]:

@@ -45,6 +45,15 @@ def cautions(study: "Study") -> list[str]:
             notes.append(
                 f"{name}'s slowest parameter typically has an effective size of {ess:.0f}."
             )
+        if diverged := int((rows["divergences"] > 0).sum()):
+            notes.append(
+                f"{name} had divergences in {diverged} of the replicates "
+                f"({rows['divergences'].sum():,.0f} in all), so its intervals may be too short."
+            )
+        if unsettled := int(rows["unsettled"].sum()):
+            notes.append(
+                f"{name}'s variational bound had not settled in {unsettled} of the replicates."
+            )
     return notes
 
 

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, PyTree
 
-from jaxrr.kernels.model import Cells, Factor, Model, Position
+from jaxrr.kernels.model import Cells, Factor, Model
 from jaxrr.models.encoding import Located
 from jaxrr.models.posterior import Posterior, adjusted, choose_engine, thinned
 from jaxrr.models.prediction import Shares, central_interval, lay_out, predict, with_own_noise
@@ -50,8 +50,8 @@ def _with_areas(model: Model, areas: dict[str, Factor]) -> Model:
 def _fit(job: _Job, model: Model, engine: Engine) -> PyTree:
     start_key, key = jax.random.split(typed(job.key))
     model = replace(_with_areas(model, job.areas), cells=job.cells)
-    draws = engine.advance(key, model, engine.start(start_key, model), 1)[1]
-    return jax.tree.map(lambda leaf: leaf.astype(np.float32), draws)
+    _, draws, statistics = engine.advance(key, model, engine.start(start_key, model), 1)
+    return jax.tree.map(lambda leaf: leaf.astype(np.float32), draws), statistics
 
 
 class Modelled:
@@ -144,18 +144,18 @@ class Modelled:
         batch = jax.tree.map(lambda *leaves: np.stack(leaves), *jobs)
         with jax.enable_x64(self.double):
             shared = replace(self.model, rows=capacity.rows)
-            draws, seconds = run_batch(_fit, batch, shared, self.engine)
+            runs, seconds = run_batch(_fit, batch, shared, self.engine)
 
             def finish(at: int) -> Outcome:
-                own = jax.tree.map(lambda leaf: leaf[at * chains : (at + 1) * chains], draws)
+                own = jax.tree.map(lambda leaf: leaf[at * chains : (at + 1) * chains], runs)
                 return self._outcome(replicates[at], models[at], data[at], own, seconds / width)
 
             return list(in_threads(finish, range(len(replicates)), threads))
 
     def _outcome(
-        self, replicate: Replicate, model: Model, one: _Sampled, draws: Position, seconds: float
+        self, replicate: Replicate, model: Model, one: _Sampled, run: PyTree, seconds: float
     ) -> Outcome:
-        start = time.perf_counter()
+        start, (draws, statistics) = time.perf_counter(), run
         if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(draws)):
             return Outcome.failed(self.population, seconds, "the sampler failed numerically")
         kept = jax.tree.map(lambda leaf: leaf[None], thinned(draws, PREDICTED_DRAWS))
@@ -176,4 +176,10 @@ class Modelled:
         interval = central_interval(drawn.reshape(-1, *shares.expected.shape[1:]), self.level)
         figures = np.stack([average @ shares.expected.mean(axis=2, dtype=float), *interval])
         seconds += time.perf_counter() - start
-        return Outcome(figures, seconds, *Posterior(self.structure, draws, {}, "", 0, 0).mixing)
+        return Outcome(
+            figures,
+            seconds,
+            *Posterior(self.structure, draws, {}, "", 0, 0).mixing,
+            divergences=np.sum(statistics.get("diverging", np.nan)),
+            unsettled=1.0 - np.min(statistics.get("converged", np.nan)),
+        )

@@ -31,6 +31,8 @@ class Outcome(NamedTuple):
     ess: float = np.nan  # the least over the parameters
     r_hat: float = np.nan  # the greatest
     error: str = ""
+    divergences: float = np.nan  # among the draws of NUTS
+    unsettled: float = np.nan  # 1 if a variational bound was still rising, and else 0
 
     @classmethod
     def failed(cls, population: Population, seconds: float, error: str) -> "Outcome":

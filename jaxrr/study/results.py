@@ -17,6 +17,7 @@ from jaxrr.study.store import Store
 from jaxrr.tables import write_table
 
 FILES = ("metrics.csv", "domains.csv", "replicates.csv", "report.html")
+OF_THE_RUN = ("seconds", "ess", "r_hat", "divergences", "unsettled")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -75,8 +76,9 @@ class Study:
                 self.estimators, one.stored.outcomes, mean(one.measures, (2, 3)).T, strict=True
             )
             for name, outcome, measures in named:
-                rows.append([number, name, *measures, *outcome[1:-1], str(outcome.error)])
-        columns = ["replicate", "estimator", *MEASURES, "seconds", "ess", "r_hat", "error"]
+                run = (getattr(outcome, figure) for figure in OF_THE_RUN)
+                rows.append([number, name, *measures, *run, str(outcome.error)])
+        columns = ["replicate", "estimator", *MEASURES, *OF_THE_RUN, "error"]
         return pd.DataFrame(rows, columns=columns)
 
     def estimates(self, replicate: int, by: str = MAIN) -> pd.DataFrame:

@@ -71,5 +71,9 @@ class Store:
 
     def read(self, number: int) -> Stored:
         with np.load(self._path(number), allow_pickle=False) as arrays:
-            rows = zip(*(arrays[name] for name in Outcome._fields), strict=True)
-            return Stored(arrays["sample_sizes"], [Outcome(*row) for row in rows])
+            # A figure that the file lacks keeps its default.
+            columns = {name: arrays[name] for name in Outcome._fields if name in arrays}
+            rows = (
+                dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
+            )
+            return Stored(arrays["sample_sizes"], [Outcome(**row) for row in rows])

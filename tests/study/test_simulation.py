@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import jaxrr
+from jaxrr.report import page
 from jaxrr.runner import batches
 from jaxrr.study import modelled, running
 
@@ -146,6 +147,40 @@ def test_a_study_resumes_extends_and_refuses_another_studys_folder(population, t
             study_of(population, **MODEL | change, folder=tmp_path)
     with pytest.raises(jaxrr.InputError, match="differs in its 'data'"):
         study_of(population.assign(y=1 - population["y"]), **MODEL, folder=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("statistic", "column", "figure", "text"),
+    [
+        ("diverging", "divergences", 150, "divergences in 2 of the replicates (300 in all)"),
+        ("converged", "unsettled", 1, "had not settled in 2 of the replicates"),
+    ],
+)
+def test_an_engines_troubles_are_reported(population, monkeypatch, statistic, column, figure, text):
+    run_batch = modelled.run_batch
+
+    def troubled(*arguments):
+        (draws, statistics), seconds = run_batch(*arguments)
+        flags = np.tile(np.arange(200) >= 50, (len(draws.effects["Intercept"]), 1))
+        return (draws, statistics | {statistic: flags}), seconds
+
+    monkeypatch.setattr(modelled, "run_batch", troubled)
+    study = study_of(population, **MODEL, replicates=2)
+    np.testing.assert_array_equal(study.replicates[column], [np.nan, figure] * 2)
+    assert text in " ".join(repr(study).split())
+    assert page._mixing(study.replicates).iloc[0, 4:].tolist() == [str(2 * figure)]
+
+
+def test_a_folder_without_the_engines_statistics_opens(population, tmp_path):
+    first = study_of(population, replicates=2, folder=tmp_path).replicates
+    for path in tmp_path.glob("*.npz"):
+        with np.load(path) as stored:
+            names = "sample_sizes", "figures", "seconds", "ess", "r_hat", "error"
+            arrays = {name: stored[name] for name in names}
+        np.savez(path, **arrays)
+    pd.testing.assert_frame_equal(
+        study_of(population, replicates=2, folder=tmp_path).replicates, first
+    )
 
 
 def test_a_wide_vmap_and_an_overfull_sample_give_the_same_posterior(population, monkeypatch):
