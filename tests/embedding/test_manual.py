@@ -53,6 +53,19 @@ def test_each_fit_under_vmap_has_its_own_weights(page):
         assert np.all(abs(found - mean[1:]) < 4 * sd[1:] / 250**0.5)
 
 
+def test_each_fit_in_a_scan_has_its_own_rows_and_the_prior_from_the_last(page):
+    centres = [np.zeros(2), *np.asarray(page.path[:-1])]
+    for found, centre, y, x in zip(page.path, centres, *page.batches[1:], strict=True):
+
+        def log_posterior(at, centre=centre, y=y, x=x):
+            logits = at[:, :1] + at[:, 1:] @ x.T
+            prior = stats.norm.logpdf(at, [0, *centre], [3, 0.3, 0.3])
+            return prior.sum(axis=1) + (y * logits - np.logaddexp(0, logits)).sum(axis=1)
+
+        mean, sd, _ = exact_moments(log_posterior, 3)
+        assert np.all(abs(found - mean[1:]) < 4 * sd[1:] / 250**0.5)
+
+
 def test_blackjax_runs_the_kernel(page):
     def log_posterior(at):
         white, sd = at[:, 3:11], np.exp(at[:, 11:])
