@@ -80,6 +80,8 @@ class _Target:
         scores = scores.sum(axis=0, keepdims=True) if model.ordered else scores
         counts = jnp.asarray(model.cells.counts, model.dtype)[None]
         weights = counts.sum(axis=1) * (chances[None] * scores**2).sum(axis=1)
+        if model.device is not None:
+            weights *= _excess_curvature(model, logits, position.hypers, chances, scores)
         design = Design(located, *jnp.indices(weights.shape).reshape(2, -1))
         rows = (counts * scores).sum(axis=1).ravel(), weights.ravel()
         origin = jnp.pad(ravel_pytree(rest)[0].astype(model.dtype), (self.white, 0))
@@ -96,6 +98,23 @@ class _Target:
     def log_density(self, quadratic: Quadratic, point: Vector) -> Array:
         position, rest = self.position(quadratic, point)
         return self.model.log_likelihood(position) + (self.model.log_prior(*position) + rest)
+
+
+def _excess_curvature(
+    model: Model, logits: Array, hypers: dict, chances: Array, scores: Array
+) -> Array:
+    """The observed information about a shift of all logits over Fisher's, if that is above 1.
+
+    Where the answers push the trait against 0 or 1, Fisher's is hundreds of times too small.
+    """
+    counts = jnp.asarray(model.cells.counts, model.dtype)
+
+    def log_likelihood(shift: Array) -> Array:
+        return jnp.sum(counts * model.log_answers(logits + shift, hypers))
+
+    observed = -jax.jacfwd(jax.jacfwd(log_likelihood))(jnp.zeros((), model.dtype))
+    expected = jnp.sum(counts.sum(axis=0) * (chances * scores.sum(axis=0) ** 2).sum(axis=0))
+    return jnp.maximum(observed / (expected + 1e-12), 1)
 
 
 @jax.jit  # so that every use shares one trace

@@ -175,6 +175,15 @@ def test_answers_that_the_design_rules_out_are_doubted_before_sampling(until_sam
     assert not until_sampling(data.assign(weight=1 + 2 * data.y), design, weights="weight")
 
 
+@pytest.mark.filterwarnings("ignore::jaxrr.errors.MixingWarning")
+def test_the_chains_move_freely_where_the_answers_push_the_trait_against_zero():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"y": rng.random(2000) < 0.04, "area": rng.integers(20, size=2000)})
+    with pytest.warns(DesignWarning):
+        posterior = jaxrr.fit("y ~ 1", data, design=FORCED, area="area", draws=250).posterior
+    assert posterior.mixing.ess > 100 and posterior.statistics["n_steps"].mean() < 40
+
+
 def test_arms_may_differ_in_prevalence_unless_the_design_needs_them_alike(until_sampling):
     data = pd.DataFrame({"arm": [1, 2], "y": [250, 700], "n": 1000})
     counted = {"family": "binomial", "trials": "n"}
