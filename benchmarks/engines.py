@@ -1,7 +1,8 @@
 """NUTS against NumPyro's with its default settings, and the variational fit against Gibbs.
 
 NUTS is timed from the table to the finished fit, with warm-up but without compiling, and with a
-chain on each core. `python -m benchmarks.engines` runs the study of randomized answers.
+chain on each core. The variational fit's accuracy and a study of randomized answers are rows too,
+with a limit in place of a peer.
 """
 
 import warnings
@@ -18,7 +19,7 @@ import pandas as pd
 from numpyro.infer import MCMC, NUTS
 
 import jaxrr
-from benchmarks.measure import Comparison, quick, real_data, timed, wanted
+from benchmarks.measure import Comparison, quick, real_data, replicates, timed, wanted
 from jaxrr import datasets, diagnostics
 from jaxrr.models.spatial import adjacency_basis
 from jaxrr.runner.batches import cores, in_threads
@@ -31,6 +32,8 @@ NIGERIA = (
 WIDE_PRIORS = {"Intercept": "normal(0, 10)", "coefficients": "normal(0, 10)"}
 PEER_WARMUP = PEER_DRAWS = 1000
 UNIT = "least effective size a second"
+VARIATIONAL, STUDY = "Variational fit, all of Pulse", "Forced-response study of Pulse"
+REFERENCE_DRAWS = 64_000  # that a chain may take to mix
 
 
 def _fit(*arguments: Any, **settings: Any) -> tuple[Any, float, float]:
@@ -140,9 +143,10 @@ def rare_outcome(rows: int = 200_000) -> Comparison:
     return _against_numpyro(f"0.2% outcome, {rows:,} rows", model, "y ~ a + b + c + d + e", data)
 
 
-def variational(folder: Path) -> Comparison:
+def variational(folder: Path) -> Iterator[Comparison]:
     """Tenure, whose rarest category has 1.6% of the answers. Both sides pay for compiling."""
     data = datasets.pulse(folder / "pulse" / "phase1.parquet", "tenure")
+    data = data[(data["week"] <= 2) & (data["id"] % 8 == 0)] if quick() else data
     cells = datasets.census_cells(folder / "pulse" / "census_population_2020.csv")
     roles = {"weights": "weight", "area": "state", "time": "week"}
     arguments, roles["adjacency"] = (
@@ -150,25 +154,35 @@ def variational(folder: Path) -> Comparison:
         datasets.state_adjacency(),
     )
     ours, compiled, seconds = _fit(*arguments, method="variational", **roles)
-    gibbs, peer = timed(lambda: jaxrr.fit(*arguments, method="gibbs", **roles))
+    gibbs, peer = timed(
+        lambda: jaxrr.fit(*arguments, method="gibbs", max_draws=REFERENCE_DRAWS, **roles)
+    )
+    if gibbs.warning:
+        raise SystemExit(f"Gibbs is no reference for the variational fit. {gibbs.warning}")
     found, exact = (
         f.poststratify(cells, by=["state", "week"], finite=False) for f in (ours, gibbs)
     )
     gaps, ratios = (found["estimate"] - exact["estimate"]) / exact["sd"], found["sd"] / exact["sd"]
-    note = (
-        f"estimates within {gaps.abs().max():.2f} SD, SDs {ratios.min():.2f} to {ratios.max():.2f} "
-        f"of Gibbs's; {compiled:.1f} s once compiled"
-    )
-    return Comparison(
-        "Variational fit, all of Pulse", "seconds", seconds, "Gibbs", peer, 10, note=note
-    )
+    ess, r_hat = gibbs.posterior.mixing
+    note = f"{compiled:.1f} s once compiled; Gibbs's least ESS {ess:,.0f}, R-hat {r_hat:.3f}"
+    yield Comparison(VARIATIONAL, "seconds", seconds, "Gibbs", peer, 10, note=note)
+    note = f"of {len(gaps):,} shares by state and week"
+    yield _limit(f"{VARIATIONAL}: worst estimate", "SDs from Gibbs", gaps.abs().max(), 0.2, note)
+    note, worst = f"{ratios.min():.2f} to {ratios.max():.2f} of Gibbs's", (ratios - 1).abs().max()
+    yield _limit(f"{VARIATIONAL}: worst SD", "% from Gibbs", 100 * worst, 15, note)
 
 
-def randomized_study(folder: Path, replicates: int = 100) -> Any:
+def _limit(
+    job: str, unit: str, ours: float, limit: float, note: str, least: bool = False
+) -> Comparison:
+    return Comparison(job, unit, ours, "the limit", limit, 1, least, note)
+
+
+def randomized_study(folder: Path) -> Iterator[Comparison]:
     """States' shares of GAD-2 ≥ 3, from informative subsamples that answer by forced response."""
     population = datasets.pulse(folder / "pulse" / "phase1.parquet", "gad2")
     population["size"] = datasets.pulse_sizes(population, "gad2", "published")
-    return jaxrr.simulate(
+    metrics = jaxrr.simulate(
         "gad2 ~ sex + race + age",
         population.drop_duplicates("id"),
         area="state",
@@ -176,24 +190,24 @@ def randomized_study(folder: Path, replicates: int = 100) -> Any:
         design=FORCED,
         size="size",
         estimators=["default"],
-        replicates=replicates,
-    )
+        replicates=replicates(),
+        **({"fraction": 0.002, "draws": 32} if quick() else {}),
+    ).metrics
+    ours, direct = metrics.loc["default"], metrics.loc["direct"]
+    note = f"{replicates()} replicates, of which {ours['failures']:.0f} failed"
+    yield Comparison(f"{STUDY}: error", "MSE", ours["mse"], "moments", direct["mse"], 1, note=note)
+    coverage, note = 100 * ours["coverage"], f"± {100 * ours['coverage_mcse']:.1f}"
+    yield _limit(f"{STUDY}: coverage, at least", "%", coverage, 93, note, least=True)
+    yield _limit(f"{STUDY}: coverage, at most", "%", coverage, 97, note)
 
 
 def compare() -> Iterator[Comparison]:
     if wanted("0.2% outcome"):
         yield rare_outcome()
-    jobs = {
-        "Nigeria regression": nigeria,
-        "Cumulative fit": cumulative,
-        "Variational fit": variational,
-    }
-    if (folder := real_data()) and not quick():
-        yield from (job(folder) for name, job in jobs.items() if wanted(name))
-
-
-if __name__ == "__main__":
-    if data_folder := real_data():
-        print(randomized_study(data_folder))
-    else:
-        raise SystemExit("Set JAXRR_DATA to the folder of real data.")
+    if not (folder := real_data()):
+        return
+    timings = {"Nigeria regression": nigeria, "Cumulative fit": cumulative}
+    yield from (job(folder) for name, job in timings.items() if wanted(name) and not quick())
+    for name, jobs in (STUDY, randomized_study), (VARIATIONAL, variational):
+        if wanted(name):
+            yield from jobs(folder)

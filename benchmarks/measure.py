@@ -80,6 +80,11 @@ def quick() -> bool:
     return bool(os.environ.get(QUICK))
 
 
+def replicates() -> int:
+    """Of a study."""
+    return int(os.environ.get(REPLICATES) or (2 if quick() else 100))
+
+
 def peer_seconds() -> float:
     """How long NumPyro may sample before the rest is extrapolated."""
     return float(os.environ.get(PEER_SECONDS) or (3 if quick() else 45))

@@ -1,6 +1,5 @@
 """`jaxrr simulate` on two cores against one and, on a GPU, against the times set for an H100."""
 
-import os
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -10,10 +9,9 @@ import jax
 import jax.numpy as jnp
 
 import jaxrr
-from benchmarks import inputs
+from benchmarks import inputs, measure
 from benchmarks.inputs import PANEL
 from benchmarks.measure import (
-    REPLICATES,
     Comparison,
     best_seconds,
     quick,
@@ -32,7 +30,7 @@ H100 = "the target for an H100"
 
 
 def compare() -> Iterator[Comparison]:
-    replicates = int(os.environ.get(REPLICATES) or (2 if quick() else 100))
+    replicates = measure.replicates()
     if cores() > 1 and wanted(job := f"study of {PANEL}, two cores against one"):
         yield from _two_cores(job, replicates)
     if not on_cpu():
