@@ -14,6 +14,7 @@ import pandas as pd
 
 import jaxrr
 from jaxrr import datasets
+from jaxrr.cli.simulate import pulse_study
 
 ESTIMATORS = ["longitudinal", "default", "default_without_previous"]
 WITH_ALL_ESTIMATORS = ("anxiety/published", "tenure/published")  # as `jaxrr simulate` runs them
@@ -36,7 +37,6 @@ def made_up_clusters(population: pd.DataFrame, column: str) -> np.ndarray:
 def run_study(pulse: Path, name: str, replicates: int, out: Path):
     response, design = name.split("/")
     chosen, population = datasets.RESPONSES[response], datasets.pulse(pulse, response)
-    population["region"] = population["state"].map(datasets.states().set_index("fips")["region"])
     estimators = None if name in WITH_ALL_ESTIMATORS else list(ESTIMATORS)
     if design == "clustered":
         population["cluster"] = made_up_clusters(population, chosen.column)
@@ -44,17 +44,11 @@ def run_study(pulse: Path, name: str, replicates: int, out: Path):
         estimators.append({"default_ignoring_clusters": {"cluster": None}})
     else:
         sampling = jaxrr.sampling.PPS(datasets.pulse_sizes(population, chosen.column, design))
-    return jaxrr.simulate(
-        f"{chosen.column} ~ sex + race + age",
+    return pulse_study(
         population,
-        chosen.family,
-        area="state",
-        time="week",
-        unit="id",
-        adjacency=datasets.state_adjacency(),
+        response,
         sampling=sampling,
         estimators=estimators,
-        also_by={"nation": ["week"], "regions": ["region", "week"]},
         replicates=replicates,
         folder=out / f"{response}-{design}" / "replicates",
     )

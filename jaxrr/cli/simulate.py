@@ -1,9 +1,14 @@
 """`jaxrr simulate`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from jaxrr.study.results import Study
 
 SYNTHETIC_SWEEPS = {"warmup": 40, "draws": 128}
 
@@ -40,9 +45,12 @@ def simulate(
     from jaxrr import datasets
     from jaxrr.datasets.codebook import find_response
     from jaxrr.errors import InputError
-    from jaxrr.study.results import FILES, Study
-    from jaxrr.study.simulation import simulate
+    from jaxrr.study.results import FILES
 
+    if coordinator and not coordinator.rpartition(":")[2].isdigit():
+        raise InputError(f"Give --coordinator as host:port, not {coordinator!r}.")
+    if not (distributed or coordinator) and (processes, process_id) != (None, None):
+        raise InputError("--processes and --process-id need --coordinator host:port.")
     if distributed or coordinator:
         try:
             jax.distributed.initialize(coordinator, processes, process_id)
@@ -56,22 +64,15 @@ def simulate(
     else:
         table, source = datasets.pulse(population, response), "Household Pulse Survey"
     table["size"] = datasets.pulse_sizes(table, chosen.column, sampling.lower())
-    table["region"] = table["state"].map(datasets.states().set_index("fips")["region"])
     sweeps: dict[str, Any] = {} if draws is None else {"draws": draws}
     if population is None:
         sweeps = SYNTHETIC_SWEEPS | sweeps
-    study = simulate(
-        f"{chosen.column} ~ sex + race + age",
+    study = pulse_study(
         table,
-        chosen.family,
-        area="state",
-        time="week",
-        unit="id",
-        adjacency=datasets.state_adjacency(),
+        response,
         size="size",
         fraction=fraction,
         estimators=estimators and [name.strip() for name in estimators.split(",")],
-        also_by={"nation": ["week"], "regions": ["region", "week"]},
         replicates=replicates,
         seed=seed,
         folder=out / "replicates",
@@ -79,7 +80,29 @@ def simulate(
         progress=True,
         **sweeps,
     )
-    assert isinstance(study, Study)
     if jax.process_index() == 0:
         study.write(out)
         print(f"{study}\n\nWritten to {out}: {', '.join(FILES)}")
+
+
+def pulse_study(table: "pd.DataFrame", response: str, **settings: Any) -> "Study":
+    """The source's model and domains on a table like Pulse's. `settings` give the sampling."""
+    from jaxrr import datasets
+    from jaxrr.datasets.codebook import find_response
+    from jaxrr.study.results import Study
+    from jaxrr.study.simulation import simulate
+
+    chosen, regions = find_response(response), datasets.states().set_index("fips")["region"]
+    study = simulate(
+        f"{chosen.column} ~ sex + race + age",
+        table.assign(region=table["state"].map(regions)),
+        chosen.family,
+        area="state",
+        time="week",
+        unit="id",
+        adjacency=datasets.state_adjacency(),
+        also_by={"nation": ["week"], "regions": ["region", "week"]},
+        **settings,
+    )
+    assert isinstance(study, Study)
+    return study

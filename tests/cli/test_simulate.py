@@ -39,9 +39,19 @@ def test_a_real_subsample_gives_the_papers_gain(data_folder, tmp_path):
 
 @pytest.mark.parametrize(
     ("option", "named"),
-    [("--population", "pyproject.toml"), ("--response", "joy"), ("--sampling", "light")],
+    [
+        ("--population", "pyproject.toml"),
+        ("--response", "joy"),
+        ("--sampling", "light"),
+        ("--coordinator", "127.0.0.1"),
+    ],
 )
 def test_bad_input_gets_one_line_and_writes_nothing(option, named, tmp_path):
     run = jaxrr(option, named, "--out", tmp_path / "results")
     assert run.returncode == 1 and named in run.stderr and "Traceback" not in run.stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_a_process_with_no_coordinator_does_not_run_the_whole_study_alone(tmp_path):
+    run = jaxrr("--processes", 2, "--process-id", 1, "--out", tmp_path)
+    assert "need --coordinator" in run.stderr and not list(tmp_path.iterdir())
