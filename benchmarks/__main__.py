@@ -14,7 +14,15 @@ from benchmarks.reporting import report
 from jaxrr.errors import listed
 
 # The cores that each module is pinned to; 0 is all of them.
-MODULES = {"polya_gamma": 1, "gibbs": 1, "engines": 0, "randomized": 0, "fits": 0, "study": 0}
+MODULES = {
+    "polya_gamma": 1,
+    "gibbs": 1,
+    "engines": 0,
+    "randomized": 0,
+    "fits": 0,
+    "growth": 1,
+    "study": 0,
+}
 QUICK_CAVEAT = (
     "A quick run on small inputs: it shows that the benchmarks work, and not their speed."
 )

@@ -4,6 +4,7 @@ import dataclasses
 import datetime
 import importlib
 import json
+import os
 import platform
 import re
 import resource
@@ -13,7 +14,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.measure import gigabytes, real_data, wanted
+from benchmarks.measure import ONLY, gigabytes, real_data, wanted
 from jaxrr.files import replacing
 
 PACKAGES = "jaxrr", "jax", "blackjax", "numpyro", "numpy"
@@ -23,6 +24,11 @@ def stored_rows(folder: Path, name: str) -> dict[str, dict]:
     """By job, so that running one again replaces it and leaves the others."""
     path = folder / f"{name}.json"
     return json.loads(path.read_text()) if path.exists() else {}
+
+
+def _store(folder: Path, name: str, rows: dict[str, dict]) -> None:
+    with replacing(folder / f"{name}.json") as partial:
+        partial.write_text(json.dumps(rows, indent=1))
 
 
 def _setting() -> dict[str, object]:
@@ -49,7 +55,7 @@ def _setting() -> dict[str, object]:
 
 
 def record(name: str, folder: Path) -> None:
-    setting = _setting()
+    setting, fresh = _setting(), {}
     for row in importlib.import_module(f"benchmarks.{name}").compare():
         if not wanted(row.job):
             continue
@@ -58,10 +64,11 @@ def record(name: str, folder: Path) -> None:
             for key, value in dataclasses.asdict(row).items()
         }
         peak = gigabytes(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
-        figures |= {"ratio": float(row.ratio), "process_gb": peak} | setting
-        with replacing(folder / f"{name}.json") as partial:
-            partial.write_text(json.dumps(stored_rows(folder, name) | {row.job: figures}, indent=1))
+        fresh[row.job] = figures | {"ratio": float(row.ratio), "process_gb": peak} | setting
+        _store(folder, name, stored_rows(folder, name) | fresh)
         print(f"{name}: {row.job}: {row.ratio:.3g}x", file=sys.stderr)
+    if fresh and not os.environ.get(ONLY):  # a whole run leaves no row of a job that is gone
+        _store(folder, name, fresh)
 
 
 if __name__ == "__main__":
