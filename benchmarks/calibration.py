@@ -49,6 +49,7 @@ def example(family: str) -> Model:
             Term("cutpoints", "constant", normal, by_step=True),
             Term("slopes", "pattern", exchangeable, (0, 1), by_step=True),
             Term("area", "area", exchangeable),
+            Term("walk", "constant", kernels.RandomWalk(sd), by_wave=True, by_step=True),
             Term("trend", "constant", stationary, by_wave=True),
         ),
         "nominal": (
@@ -101,6 +102,9 @@ def _draw_effects(rng: np.random.Generator, prior: object, hyper: dict, shape: t
         return rng.normal(prior.mean, prior.sd, shape)
     if isinstance(prior, kernels.Exchangeable):
         return rng.normal(0, hyper["sd"], shape)
+    if isinstance(prior, kernels.RandomWalk):
+        steps = rng.normal(0, hyper["sd"], (shape[0], int(TIMES[-1]) + 1, *shape[2:]))
+        return steps.cumsum(axis=1)[:, TIMES.astype(int)]
     sd, phi, one_wave = hyper["sd"], hyper["phi"], (shape[0], 1, *shape[2:])
     path = [rng.normal(0, hyper.get("first_sd", sd), one_wave)]
     innovation = sd * np.sqrt(1 - phi**2) if isinstance(prior, kernels.Stationary) else sd

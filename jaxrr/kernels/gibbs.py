@@ -4,7 +4,7 @@ With ω ~ PG(trials, logit) and κ = successes − trials/2, the effects are joi
 precision D'·diag(ω)·D + P and linear term D'κ + P·mean, where P is their prior precision.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import jax
@@ -12,14 +12,15 @@ import jax.numpy as jnp
 from blackjax import SamplingAlgorithm
 from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
-from jaxrr.kernels.design import Design, Rows, systems
+from jaxrr.kernels.design import FEW_ROWS, Design, Rows, systems
 from jaxrr.kernels.families import Stepwise
-from jaxrr.kernels.gaussian import Precision, Vector, factorize, unbatched_on_cpu
+from jaxrr.kernels.gaussian import Precision, Vector, eliminate, mean_plus, split, unbatched_on_cpu
 from jaxrr.kernels.hypers import Evidence, update_hyper
-from jaxrr.kernels.intercepts import intercepts_update
 from jaxrr.kernels.layout import Gram, Layout
 from jaxrr.kernels.model import Model, Position, Term
-from jaxrr.kernels.priors import Effects
+from jaxrr.kernels.priors import Effects, Transition
+from jaxrr.kernels.rare import rare_update
+from jaxrr.kernels.scales import Scales
 from jaxrr.random import polya_gamma_sampler
 from jaxrr.random.uniform import normal_page, seeds
 
@@ -37,7 +38,7 @@ def binomial_rows(model: Model) -> tuple[Design, Rows, Rows]:
     if not isinstance(model.family, Stepwise) or model.device is not None:
         raise ValueError("This likelihood is not a product of binomials: use NUTS.")
     trials, successes = model.family.binomials(jnp.asarray(model.cells.counts, model.dtype))
-    if model.rows is None or model.rows >= trials.size:
+    if model.rows is None or model.rows >= trials.size or trials.size <= FEW_ROWS:
         step, cell = jnp.indices(trials.shape).reshape(2, -1)
         return Design(model, step, cell), trials.ravel(), successes.ravel()
     size = model.rows
@@ -60,14 +61,16 @@ def joined(tree: PyTree) -> PyTree:
 
 
 def each_system(function: Callable[..., PyTree], *arguments: PyTree) -> PyTree:
-    """`vmap`, but not over a lone system, where it only slows the tracing and the program."""
-    if len(jax.tree.leaves(arguments)[0]) > 1:
-        return jax.vmap(function)(*arguments)
-    return jax.tree.map(lambda x: x[None], function(*jax.tree.map(lambda x: x[0], arguments)))
+    """`vmap`, or a loop on a CPU, where a batch only adds copies and a longer program."""
+    if len(jax.tree.leaves(arguments)[0]) == 1:
+        return jax.tree.map(lambda x: x[None], function(*jax.tree.map(lambda x: x[0], arguments)))
+    if jax.default_backend() == "cpu":
+        return jax.lax.map(lambda one: function(*one), arguments)
+    return jax.vmap(function)(*arguments)
 
 
 def polya_gamma_gibbs(model: Model, relaxation: float = -0.4) -> SamplingAlgorithm:
-    """One step is a sweep: intercepts, ω, all Gaussian terms at once, each term's hyperparameters.
+    """One step is a sweep: rare answers' effects, ω, all Gaussian terms, each term's variances.
 
     `relaxation` is Adler's α, between −1 and 0: the joint draw lands on the far side of its mean,
     which offsets the lag that ω brings. The model's arrays may be traced.
@@ -76,12 +79,13 @@ def polya_gamma_gibbs(model: Model, relaxation: float = -0.4) -> SamplingAlgorit
     layout = Layout(model)
     # Rounding ω to float32 is far below its own noise, even where the sums need float64.
     draw_omega = polya_gamma_sampler(trials.astype(jnp.float32))
-    update_intercepts = intercepts_update(design, trials, successes)
+    update_rare = rare_update(design, trials, successes)
     linear = each_system(layout.pack, by_system(model, design.project(successes - trials / 2)))
+    scales = Scales(layout)
     rotations = {
-        term.name: _rotation(design, trials, term)
+        term.name: None if term.columns is None else _rotation(design, trials, term)
         for term in model.terms
-        if term.prior.hyperpriors and term.columns is not None
+        if term.prior.hyperpriors and term.name not in scales.priors
     }
 
     def init(position: Position | None = None, rng_key: PRNGKeyArray | None = None) -> GibbsState:
@@ -89,14 +93,13 @@ def polya_gamma_gibbs(model: Model, relaxation: float = -0.4) -> SamplingAlgorit
 
     def given_omega(seed: Array, gram: Gram, linear: Vector, position: Position) -> Position:
         likelihood = layout.likelihood(gram)
-        drawn = _draw_effects(seed[0], layout, likelihood, linear, position, relaxation)
-        position = Position(layout.unpack(drawn), position.hypers)
-        return _update_hypers(seed[1:], layout, gram, likelihood, linear, rotations, position)
+        position = _draw_effects(seed[:2], layout, scales, likelihood, linear, position, relaxation)
+        return _update_hypers(seed[2:], layout, gram, likelihood, linear, rotations, position)
 
     def step(rng_key: PRNGKeyArray, state: GibbsState) -> tuple[GibbsState, GibbsInfo]:
-        seed = seeds(rng_key, (1 + systems(model), 1 + len(model.terms)))
+        seed = seeds(rng_key, (1 + systems(model), 2 + len(model.terms)))
         effects, hypers = state.position
-        effects, logits = update_intercepts(seed[0, 0], effects, design.logits(effects))
+        effects, logits = update_rare(seed[0, 0], effects, design.logits(effects))
         omega_key = jax.random.wrap_key_data(seed[0, 1], impl="threefry2x32")
         gram = design.gram(draw_omega(omega_key, logits.astype(jnp.float32)).astype(model.dtype))
         position = by_system(model, Position(effects, hypers))
@@ -108,11 +111,16 @@ def polya_gamma_gibbs(model: Model, relaxation: float = -0.4) -> SamplingAlgorit
 
 
 def posterior(
-    layout: Layout, likelihood: Precision, linear: Vector, position: Position
+    layout: Layout,
+    likelihood: Precision,
+    linear: Vector,
+    position: Position,
+    flat: Iterable[str] = (),
 ) -> tuple[Precision, Vector]:
-    """The precision and linear term of the effects, with their priors added."""
+    """The precision and linear term of the effects, with the priors of all but the `flat` terms."""
     terms = layout.model.terms
     priors = {t.name: layout.model.transition(t, position.hypers[t.name]) for t in terms}
+    priors |= {name: Transition(jnp.full((), jnp.inf, linear.dtype)) for name in flat}
     pull = layout.pack({t.name: jnp.divide(t.prior.centre, priors[t.name].variance) for t in terms})
     return layout.with_priors(likelihood, priors), linear + pull
 
@@ -120,22 +128,28 @@ def posterior(
 def _draw_effects(
     seed: Array,
     layout: Layout,
+    scales: Scales,
     likelihood: Precision,
     linear: Vector,
     position: Position,
     relaxation: float,
-) -> Vector:
-    """mean + α·(effects − mean) + √(1 − α²)·noise, the noise having the full covariance."""
-    precision, linear = posterior(layout, likelihood, linear, position)
-    noise = (1 - relaxation**2) ** 0.5 * normal_page(seed, 0, linear.size, linear.dtype)
-    drawn = _mean_plus(precision, (1 - relaxation) * linear, noise)
-    return relaxation * layout.pack(position.effects) + drawn
+) -> Position:
+    """The border and then its scales, with the blocks integrated out; and last the blocks.
+
+    A draw is mean + α·(present − mean) + √(1 − α²)·noise, the noise having the full covariance.
+    """
+    margin = _eliminate(*posterior(layout, likelihood, linear, position, scales.priors))
+    noise = (1 - relaxation**2) ** 0.5 * normal_page(seed[0], 0, linear.size, linear.dtype)
+    (noise, border_noise), present = split(noise, margin.edge), layout.pack(position.effects)
+    kept = relaxation * split(present, margin.edge)[1]
+    corner = scales.with_priors(margin.corner, position.hypers)
+    border = kept + mean_plus(corner, (1 - relaxation) * margin.linear, border_noise)
+    border, hypers = scales.update(seed[1], margin, border, position.hypers)
+    change = margin.with_border((1 - relaxation) * margin.white_mean + noise, border - kept)
+    return Position(layout.unpack(relaxation * present + change), hypers)
 
 
-@unbatched_on_cpu
-def _mean_plus(precision: Precision, linear: Vector, white_noise: Vector) -> Vector:
-    factor, white_mean = factorize(precision, linear)
-    return factor.unwhiten(white_mean + white_noise)
+_eliminate = unbatched_on_cpu(eliminate)
 
 
 def _update_hypers(
@@ -144,19 +158,20 @@ def _update_hypers(
     gram: Gram,
     likelihood: Precision,
     linear: Vector,
-    rotations: dict[str, Array],
+    rotations: dict[str, Array | None],
     position: Position,
 ) -> Position:
-    """Each term's in turn, given the others' effects."""
+    """Those of each term in `rotations`, in turn, given the others' effects."""
     effects, hypers = dict(position.effects), dict(position.hypers)
     for term, own_seed in zip(layout.model.terms, seed, strict=True):
-        if not term.prior.hyperpriors:
+        if term.name not in rotations:
             continue
         name, rotation = term.name, rotations.get(term.name)
         own_linear = layout.read(linear, term) - layout.from_others(likelihood, effects, term)
         evidence = _evidence(own_linear, layout.own_likelihood(gram, term), rotation)
+        gaps, rotated = layout.model.gaps(term), _rotate(effects[name], rotation)
         hypers[name], moved = update_hyper(
-            own_seed, layout.model, term, hypers[name], _rotate(effects[name], rotation), evidence
+            own_seed, term.prior, gaps, hypers[name], rotated, evidence
         )
         effects[name] = moved if rotation is None else _rotate(moved, rotation.T)
     return Position(effects, hypers)
@@ -186,5 +201,4 @@ def _evidence(linear: Effects, own: Array, rotation: Array | None) -> Evidence:
     if rotation is None:
         return Evidence(linear, own)
     own = _rotate(_rotate(own, rotation).swapaxes(2, 3), rotation)
-    rest = jnp.where(jnp.eye(len(rotation), dtype=bool), 0, own)
-    return Evidence(_rotate(linear, rotation), jnp.diagonal(own, axis1=2, axis2=3), rest)
+    return Evidence.of(_rotate(linear, rotation), own)

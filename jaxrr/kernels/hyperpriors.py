@@ -22,7 +22,7 @@ class Hyperprior(Protocol):
         """Of the value on the unit interval, up to a constant."""
 
 
-class _StandardDeviation:
+class StandardDeviation:
     def from_unit(self, unit: Array) -> Array:
         return TYPICAL_SD * unit / (1 - unit)
 
@@ -37,7 +37,7 @@ class _StandardDeviation:
 
 
 @pytree
-class HalfNormal(_StandardDeviation):
+class HalfNormal(StandardDeviation):
     scale: ArrayLike
 
     def log_density_of_sd(self, sd: Array) -> Array:
@@ -45,7 +45,7 @@ class HalfNormal(_StandardDeviation):
 
 
 @pytree
-class HalfCauchy(_StandardDeviation):
+class HalfCauchy(StandardDeviation):
     scale: ArrayLike
 
     def log_density_of_sd(self, sd: Array) -> Array:
@@ -53,7 +53,7 @@ class HalfCauchy(_StandardDeviation):
 
 
 @pytree
-class InverseGammaVariance(_StandardDeviation):
+class InverseGammaVariance(StandardDeviation):
     """The standard deviation whose square is IG(shape, rate)."""
 
     shape: ArrayLike

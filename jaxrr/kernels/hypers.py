@@ -13,14 +13,11 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxrr.kernels.model import Model, Term
-from jaxrr.kernels.priors import Effects, Hyper, Transition, lagged
+from jaxrr.kernels.priors import Effects, Gaps, Hyper, Prior, Transition, lagged
 from jaxrr.random.uniform import uniform_page
 
 CANDIDATES = 16  # one vector register, and enough shrinking for a slice a thousandth wide
 EDGE = 1e-6  # keeps variances and their inverses finite in float32
-# A short series leaves its sd and φ on a ridge, and going round them again costs it little.
-MOST_ROUNDS, EFFECTS_IN_ALL_ROUNDS = 3, 500
 
 # A term's effects under every candidate at once. The last candidate is the present value.
 Tried = Float[Array, "wave effect #candidate"]
@@ -32,6 +29,11 @@ class Evidence(NamedTuple):
     linear: Effects
     precision: Effects
     rest: Float[Array, "wave step column column"] | None = None
+
+    @classmethod
+    def of(cls, linear: Effects, precision: Float[Array, "wave step column column"]) -> "Evidence":
+        rest = jnp.where(jnp.eye(linear.shape[2], dtype=bool), 0, precision)
+        return cls(linear, jnp.maximum(jnp.diagonal(precision, axis1=2, axis2=3), 0), rest)
 
 
 class _Filtered(NamedTuple):
@@ -84,25 +86,25 @@ def _filter(prior: Transition, linear: Tried, precision: Tried) -> _Filtered:
 
 
 def update_hyper(
-    seed: Array, model: Model, term: Term, hyper: Hyper, effects: Effects, evidence: Evidence
+    seed: Array, prior: Prior, gaps: Gaps, hyper: Hyper, effects: Effects, evidence: Evidence
 ) -> tuple[Hyper, Effects]:
-    """Move each of the term's hyperparameters in turn, and its effects with them."""
-    priors, groups = term.prior.hyperpriors, model.hyper_shape(term)[0]
+    """Move each of a term's hyperparameters in turn, and its effects with them."""
+    priors, groups = prior.hyperpriors, len(effects) if prior.each_wave else 1
     present, linear, precision = (
         part.reshape(len(effects), -1, 1) for part in (effects, *evidence[:2])
     )
 
     def natural(units: Array) -> Hyper:
         named = zip(priors.items(), units[:, :, None], strict=True)
-        return {name: prior.from_unit(unit) for (name, prior), unit in named}
+        return {name: one.from_unit(unit) for (name, one), unit in named}
 
-    def move(turn: Array, state: tuple[Array, Tried]) -> tuple[Array, Tried]:
-        coordinate = turn % len(priors)
-        uniforms = uniform_page(seed, turn, CANDIDATES * groups, effects.dtype).reshape(-1, groups)
+    def move(coordinate: Array, state: tuple[Array, Tried]) -> tuple[Array, Tried]:
+        uniforms = uniform_page(seed, coordinate, CANDIDATES * groups, effects.dtype)
+        uniforms = uniforms.reshape(-1, groups)
         points = _shrinking(uniforms[1:], state[0][coordinate, :, 0])
         chosen = jnp.arange(len(priors))[:, None, None] == coordinate
         units = jnp.where(chosen, points[None], state[0])
-        conditional = _filter(model.transition(term, natural(units)), linear, precision)
+        conditional = _filter(prior.transition(natural(units), gaps), linear, precision)
         moved = conditional.rebuild(conditional.whiten(state[1]))
         density = conditional.log_evidence
         if evidence.rest is not None:
@@ -115,9 +117,8 @@ def update_hyper(
         first = jnp.where(inside, jnp.arange(CANDIDATES), CANDIDATES - 1).min(axis=1)
         return _pick(units, first[None, :]), _pick(moved, first[:, None])
 
-    rounds = min(MOST_ROUNDS, EFFECTS_IN_ALL_ROUNDS // effects.size) if len(priors) > 1 else 1
-    units = jnp.stack([prior.to_unit(hyper[name])[:, 0] for name, prior in priors.items()])
-    units, present = lax.fori_loop(0, max(1, rounds) * len(priors), move, (units, present))
+    units = jnp.stack([one.to_unit(hyper[name])[:, 0] for name, one in priors.items()])
+    units, present = lax.fori_loop(0, len(priors), move, (units, present))
     return natural(units), present.reshape(effects.shape)
 
 

@@ -20,7 +20,9 @@ Gram = Float[Array, " entry"]
 OPERATIONS_PER_BLOCK = 2e4  # the cost of a call to LAPACK, in multiplications
 
 
-class Layout:
+class Blocks:
+    """The sizes alone, which cost nothing to work out however large the model is."""
+
     def __init__(self, model: Model) -> None:
         self.model = model
         self.shapes = {}
@@ -29,24 +31,6 @@ class Layout:
             self.shapes[term.name] = (waves, steps // systems(model), columns)
         self.along = min([None, "wave", *sorted(model.factors)], key=self.operations)
         self.count, self.width, self.border = self._sizes(self.along)
-
-        sizes = [math.prod(shape) for shape in self.shapes.values()]
-        self._term = np.repeat(np.arange(len(sizes)), sizes)
-        grids = [np.indices(shape).reshape(3, -1) for shape in self.shapes.values()]
-        self._wave, self._step, self._column = np.concatenate(grids, axis=1)
-        local = np.array([self._is_local(term, self.along) for term in model.terms])[self._term]
-        block = np.where(local, self._wave if self.along == "wave" else self._column, self.count)
-        order = np.argsort(block, kind="stable")
-        self._local = order[: self.count * self.width].reshape(self.count, self.width)
-        self._shared = order[self.count * self.width :]
-
-        # Each term's place within every block, or within the border.
-        self._spans, used = {}, {True: 0, False: 0}
-        for term, size in zip(model.terms, sizes, strict=True):
-            inside = self._is_local(term, self.along)
-            start = used[inside]
-            used[inside] += size // self.count if inside else size
-            self._spans[term.name] = slice(start, used[inside])
 
     @staticmethod
     def _is_local(term: Term, along: str | None) -> bool:
@@ -66,6 +50,33 @@ class Layout:
         count, width, border = self._sizes(along)
         inside = (2 if along == "wave" else 1 / 3) * width**3 + OPERATIONS_PER_BLOCK
         return count * (inside + width * border * (width + border)) + border**3 / 2
+
+
+class Layout(Blocks):
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        sizes = [math.prod(shape) for shape in self.shapes.values()]
+        self._term = np.repeat(np.arange(len(sizes)), sizes)
+        grids = [np.indices(shape).reshape(3, -1) for shape in self.shapes.values()]
+        self._wave, self._step, self._column = np.concatenate(grids, axis=1)
+        local = np.array([self._is_local(term, self.along) for term in model.terms])[self._term]
+        block = np.where(local, self._wave if self.along == "wave" else self._column, self.count)
+        order = np.argsort(block, kind="stable")
+        self._local = order[: self.count * self.width].reshape(self.count, self.width)
+        self._shared = order[self.count * self.width :]
+
+        # Each term's place within every block, or within the border.
+        self._spans, used = {}, {True: 0, False: 0}
+        for term, size in zip(model.terms, sizes, strict=True):
+            inside = self._is_local(term, self.along)
+            start = used[inside]
+            used[inside] += size // self.count if inside else size
+            self._spans[term.name] = slice(start, used[inside])
+
+    def in_border(self, term: Term) -> np.ndarray:
+        """The places of the term's effects in the border: none, if they are in the blocks."""
+        span = slice(0) if self._is_local(term, self.along) else self._spans[term.name]
+        return np.arange(self.border, dtype=np.int32)[span]
 
     def _parts(self, effects: dict[str, Effects]) -> tuple[Array, Array]:
         """The blocks' part and the border's."""

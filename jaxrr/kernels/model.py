@@ -3,16 +3,20 @@
 logit[step, cell] = Σ over terms of values[level of the cell] · effects[wave of the cell, step]
 """
 
+import itertools
+from dataclasses import replace
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxrr.kernels.families import Cumulative, Family, Stepwise, floored_log, softplus
 from jaxrr.kernels.hyperpriors import Hyperprior, Uniform
-from jaxrr.kernels.priors import Effects, Hyper, Prior, Transition, lagged
+from jaxrr.kernels.priors import Effects, Gaps, Hyper, Prior, Transition, lagged
 from jaxrr.kernels.pytree import Leaf, pytree, static
+from jaxrr.random.uniform import seeds, uniform_page
 
 DEVICE = "device"  # where a position's hyperparameters hold the device's second unknown
 
@@ -34,6 +38,17 @@ class Factor:
 
     levels: int = static()
     values: Float[Leaf, "level column"] | None = None
+
+    def times(self, effects: Float[Array, "*lead column"]) -> Float[Array, "*lead level"]:
+        return jnp.einsum("...c,lc->...l", effects, self.values, precision="highest")
+
+
+@pytree
+class _ByColumn(Factor):
+    transposed: Float[Leaf, "column level"] = None
+
+    def times(self, effects: Float[Array, "*lead column"]) -> Float[Array, "*lead level"]:
+        return jnp.matmul(effects, self.transposed, precision="highest")
 
 
 @pytree
@@ -115,10 +130,21 @@ class Model:
         waves = self.waves if term.prior.each_wave else 1
         return waves, self.steps if self.family.separate else 1, 1
 
+    def gaps(self, term: Term) -> Gaps:
+        if not term.by_wave or self.times is None:
+            return np.zeros((1, 1, 1), self.dtype)
+        return jnp.diff(self.times, prepend=self.times[:1]).astype(self.dtype)[:, None, None]
+
     def transition(self, term: Term, hyper: Hyper) -> Transition:
-        times = self.times if term.by_wave and self.times is not None else jnp.zeros(1)
-        gaps = jnp.diff(times, prepend=times[:1]).astype(self.dtype)
-        return term.prior.transition(hyper, gaps[:, None, None])
+        return term.prior.transition(hyper, self.gaps(term))
+
+    def for_gradients(self) -> "Model":
+        """With a transposed copy of the values, which a CPU multiplies twice as fast."""
+        factors = {
+            name: one if one.values is None else _ByColumn(one.levels, one.values, one.values.T)
+            for name, one in self.factors.items()
+        }
+        return replace(self, factors=factors)
 
     def by_level(self, effects: dict[str, Array]) -> dict[str, Float[Array, "... wave step level"]]:
         """What each level of each factor adds to the logit. Effects may have leading axes."""
@@ -126,19 +152,16 @@ class Model:
         for term in self.terms:
             part = effects[term.name]
             if term.columns is not None:
-                values = jnp.asarray(self.factors[term.factor].values)
-                if term.columns != tuple(range(values.shape[1])):
-                    # Widening the effects is cheaper than copying columns of a million rows.
-                    wide = jnp.zeros((*part.shape[:-1], values.shape[1]), part.dtype)
-                    part = wide.at[..., term.columns].set(part)
+                # Widening the effects is cheaper than copying columns of a million rows.
+                width = jnp.asarray(self.factors[term.factor].values).shape[1]
+                part = _widened(part, term.columns, width)
                 name = f"{term.factor} values"
             else:
                 name = term.factor
             totals[name] = totals[name] + part if name in totals else part
         for name, factor in self.factors.items():
             if f"{name} values" in totals:
-                wide = totals.pop(f"{name} values")
-                part = jnp.einsum("...c,lc->...l", wide, factor.values, precision="highest")
+                part = factor.times(totals.pop(f"{name} values"))
                 totals[name] = totals[name] + part if name in totals else part
         return totals
 
@@ -196,15 +219,28 @@ class Model:
         """Effects at their prior means, and middling hyperparameters that a key scatters."""
         effects = {}
         hypers: dict[str, Hyper] = {}
+        seed = None if key is None else seeds(key)
         for term in self.terms:
             effects[term.name] = jnp.full(self.shape(term), term.prior.centre, self.dtype)
             hypers[term.name] = {}
             for name, hyperprior in term.prior.hyperpriors.items():
                 unit = jnp.full(self.hyper_shape(term), 0.5, self.dtype)
-                if key is not None:
-                    key, unit_key = jax.random.split(key)
-                    unit = jax.random.uniform(unit_key, unit.shape, unit.dtype, 0.2, 0.8)
+                if seed is not None:
+                    page = sum(map(len, hypers.values())) * self.waves * self.steps
+                    scatter = uniform_page(seed, page, unit.size, unit.dtype) - 0.5
+                    unit += 0.6 * scatter.reshape(unit.shape)
                 hypers[term.name][name] = hyperprior.from_unit(unit).astype(self.dtype)
         if DEVICE in self.hyperpriors:
             hypers[DEVICE] = {"extra": jnp.full((1, 1, 1), 0.5, self.dtype)}
         return Position(effects, hypers)
+
+
+def _widened(effects: Array, columns: tuple[int, ...], width: int) -> Array:
+    """With zeros in the other columns. Unlike a scatter, padding fuses with what follows it."""
+    starts = [at for at, column in enumerate(columns) if not at or column != columns[at - 1] + 1]
+    lead, runs = [(0, 0)] * (effects.ndim - 1), itertools.pairwise([*starts, len(columns)])
+    parts = [
+        jnp.pad(effects[..., start:end], [*lead, (columns[start], width - 1 - columns[end - 1])])
+        for start, end in runs
+    ]
+    return sum(parts[1:], parts[0])

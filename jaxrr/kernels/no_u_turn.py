@@ -180,6 +180,7 @@ def nuts(model: Model, warmup: int | Array = 100, acceptance: float = 0.8) -> Sa
 
     The model's arrays may be traced.
     """
+    model = model.for_gradients()
     first_adaptation, adapt, _ = dual_averaging_adaptation(acceptance)
 
     def settled(adaptation: Any) -> DualAveragingAdaptationState:

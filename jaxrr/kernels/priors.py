@@ -7,6 +7,7 @@ import dataclasses
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from jaxrr.kernels.hyperpriors import Hyperprior
@@ -33,6 +34,13 @@ class Transition(NamedTuple):
         return inverse + lagged((self.slope**2 * inverse)[::-1])[::-1], -self.slope * inverse
 
 
+class Root(NamedTuple):
+    """effects = matrix·white, in which the likelihood of `white` is nearly diagonal."""
+
+    matrix: Float[Leaf, "wave wave"]
+    inverse: Float[Leaf, "wave wave"]
+
+
 class Prior:
     """A new prior is a pytree whose `Hyperprior` fields name its hyperparameters."""
 
@@ -51,6 +59,10 @@ class Prior:
 
     def transition(self, hyper: Hyper, gaps: Gaps) -> Transition:
         raise NotImplementedError
+
+    def root(self, gaps: Gaps) -> Root | None:
+        """Where the covariance over waves is known up to one "sd", its root at an sd of 1."""
+        return None
 
 
 @pytree
@@ -78,6 +90,10 @@ class Exchangeable(Prior):
     def transition(self, hyper: Hyper, gaps: Gaps) -> Transition:
         return Transition(hyper["sd"] ** 2)
 
+    def root(self, gaps: Gaps) -> Root | None:
+        identity = np.eye(len(gaps), dtype=gaps.dtype)
+        return None if self.each_wave else Root(identity, identity)
+
 
 @pytree
 class RandomWalk(Prior):
@@ -88,6 +104,17 @@ class RandomWalk(Prior):
     def transition(self, hyper: Hyper, gaps: Gaps) -> Transition:
         variance = hyper["sd"] ** 2 * jnp.where(gaps > 0, gaps, 1)
         return Transition(variance, jnp.where(gaps > 0, jnp.ones_like(variance), 0))
+
+    def root(self, gaps: Gaps) -> Root | None:
+        # The walk's steps are written in cosines, its principal components at equal gaps.
+        waves, at = len(gaps), np.arange(len(gaps))
+        angles = np.outer(at + 0.5, 2 * at + 1) * np.pi / (2 * waves + 1)
+        cosines = (2 * np.cos(angles) / np.sqrt(2 * waves + 1)).astype(gaps.dtype)
+        sds = jnp.sqrt(jnp.where(gaps > 0, gaps, 1))[:, 0]
+        return Root(
+            jnp.matmul(np.tri(waves, dtype=gaps.dtype), sds * cosines, precision="highest"),
+            -jnp.diff(cosines / sds, axis=0, append=0).T,
+        )
 
 
 @pytree

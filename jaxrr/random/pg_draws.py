@@ -21,6 +21,7 @@ from jaxrr.random.transforms import inverse_gaussian
 from jaxrr.random.uniform import normal_page, seeds, uniform_page
 
 MOST_EXACT_SHAPE = 500.0  # a float32 total of many more jumps than this loses the small ones
+SHORT_CHUNK = 512  # of jumps; below this, going round the loop costs more than they do
 
 
 class Sizes(NamedTuple):
@@ -109,7 +110,8 @@ def _prepare_block(h: Array) -> Block:
 def _draw(key: Array, blocks: Block, z: Array, sizes: Sizes) -> Array:
     blocks, z = _without_derivative((blocks, z))
     count, rows = blocks.h.shape
-    draw = functools.partial(_draw_block, chunk=16 * math.ceil(rows / (16 * sizes.chunks)))
+    chunk = max(rows / sizes.chunks, min(rows / 2, SHORT_CHUNK))
+    draw = functools.partial(_draw_block, chunk=16 * math.ceil(chunk / 16))
     draws = _each_block(draw, seeds(key, (count, 3)), blocks, _in_blocks(z, sizes))
     return draws.ravel()[: z.size]
 

@@ -25,7 +25,12 @@ def seeds(key: Array, shape: tuple[int, ...] = ()) -> Array:
         words = jax.random.bits(key, (2,), jnp.uint32)
     # Hashed twice, since keys such as key(0) and key(1) differ in one bit. Threefry would do, but
     # on a CPU each use of it compiles to a dozen kernels.
-    return word_page(word_page(words, 0, 2), 0, 2 * math.prod(shape)).reshape(*shape, 2)
+    return seeds_from(word_page(words, 0, 2), *shape)
+
+
+def seeds_from(seed: Array, *shape: int) -> Array:
+    """Independent seeds from one, which must then be put to no other use."""
+    return word_page(seed, 0, 2 * math.prod(shape)).reshape(*shape, 2)
 
 
 def word_page(seed: Array, page: int | Array, size: int) -> Array:

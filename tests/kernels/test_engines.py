@@ -38,7 +38,7 @@ def test_ranks_are_uniform_unless_the_model_is_wrong(family):
 
 def test_the_three_engines_agree_about_time():
     model, _, counts = calibration.simulate("ordinal", 1)
-    model = dataclasses.replace(with_counts(model, 5 * counts[0]), terms=model.terms[::3])
+    model = dataclasses.replace(with_counts(model, 5 * counts[0]), terms=model.terms[::4])
 
     def flat(kernel):
         draws = compiled(lambda model: chain(kernel, model, jax.random.key(0), 8000))(model)

@@ -9,6 +9,8 @@ from scipy import special
 from benchmarks import calibration
 from jaxrr import kernels
 from jaxrr.diagnostics import effective_size
+from jaxrr.kernels import gibbs
+from jaxrr.kernels.layout import Layout
 
 REPLICATES, THIN = 400, 5
 
@@ -26,26 +28,66 @@ def test_ranks_are_uniform_unless_the_model_is_wrong(family):
     assert calibration.p_value(calibration.misfit(data, THIN, wrong)) < 1e-6
 
 
-def test_rare_intercepts_match_quadrature_and_mix():
-    successes, trials = np.array([0.4, 6.5, 1990.0, 0.0]), np.array([300.0, 3000.0, 2000.0, 0.0])
-    cells = kernels.Cells(np.stack([trials - successes, successes]), {"group": np.arange(4)})
-    term = kernels.Term("level", "group", kernels.Normal(-1.0, 3.0))
-    model = kernels.Model(cells, {"group": kernels.Factor(4)}, (term,), kernels.Sequential())
-
+def draws_of(model, draws):
     def run(model):
         algorithm = kernels.polya_gamma_gibbs(model)
-        return kernels.run_chain(jax.random.key(0), algorithm, algorithm.init(), 20_000, 200)[1]
+        return kernels.run_chain(jax.random.key(0), algorithm, algorithm.init(), draws, 200)[1]
 
-    draws = np.asarray(jax.jit(run)(model).effects["level"]).reshape(-1, 4)
-    size = effective_size(draws[None])
-    assert size.min() > 2000  # which takes the Metropolis step
+    return jax.device_get(jax.jit(run)(model))
 
-    grid = np.linspace(-20, 20, 40_001)[:, None]
-    log_density = successes * grid - trials * np.logaddexp(0, grid) - (grid + 1) ** 2 / 18
-    cdf = special.softmax(log_density, axis=0).cumsum(axis=0)
+
+def assert_matches(draws, grid, log_density, least_size):
+    """Each column's quantiles, against a density on a grid."""
+    size, cdf = effective_size(draws[None]), special.softmax(log_density, axis=0).cumsum(axis=0)
+    assert size.min() > least_size
     for level in (0.05, 0.5, 0.95):
-        below = (draws < grid[(cdf < level).sum(axis=0), 0]).mean(axis=0)
+        below = (draws < grid[(cdf < level).sum(axis=0)]).mean(axis=0)
         assert np.all(np.abs(below - level) < 4 * np.sqrt(level * (1 - level) / size))
+
+
+@pytest.mark.parametrize("valued", [False, True])
+def test_rare_effects_match_quadrature_and_mix(valued):
+    successes, trials = np.array([0.4, 6.5, 1990.0, 0.0]), np.array([300.0, 3000.0, 2000.0, 0.0])
+    cells = kernels.Cells(np.stack([trials - successes, successes]), {"group": np.arange(4)})
+    values = np.array([1, 2, -1, 1.0]) if valued else np.ones(4)
+    term = kernels.Term(
+        "level", "group", kernels.Normal(-1.0, 3.0), (0, 1, 2, 3) if valued else None
+    )
+    factors = {"group": kernels.Factor(4, np.diag(values))}
+    draws = draws_of(kernels.Model(cells, factors, (term,), kernels.Sequential()), 20_000)
+
+    grid = np.linspace(-20, 20, 40_001)
+    logits = grid[:, None] * values
+    log_density = (
+        successes * logits - trials * np.logaddexp(0, logits) - (grid[:, None] + 1) ** 2 / 18
+    )
+    # Without the Metropolis steps, the least effective size is about 200.
+    assert_matches(draws.effects["level"].reshape(-1, 4), grid, log_density, 1000)
+
+
+def test_variances_that_explain_the_same_differences_match_quadrature_and_mix(monkeypatch):
+    """With so many answers the likelihood is Gaussian, and the effects integrate out."""
+    monkeypatch.setattr(Layout, "operations", lambda self, along: along != "area")
+    rng, areas, trials = np.random.default_rng(0), 24, 4000
+    basis = np.linalg.qr(rng.normal(size=(areas, 6)))[0] * 2
+    logits = basis @ rng.normal(0, 0.15, 6) + rng.normal(0, 0.3, areas)
+    counts = trials * special.expit([-logits, logits])
+    sd = kernels.Exchangeable(kernels.HalfNormal(0.5))
+    terms = kernels.Term("own", "area", sd), kernels.Term("field", "area", sd, tuple(range(6)))
+    cells, factors = (
+        kernels.Cells(counts, {"area": np.arange(areas)}),
+        {"area": kernels.Factor(areas, basis)},
+    )
+    hypers = draws_of(kernels.Model(cells, factors, terms, kernels.Sequential()), 8000).hypers
+
+    grid = np.arange(0, 1.2, 0.0005)
+    own, field = np.meshgrid(grid, grid, indexing="ij", sparse=True)
+    joint, squares = -2 * (own**2 + field**2), (logits @ np.linalg.svd(basis)[0]) ** 2
+    for part, spread in (squares[:6], own**2 + 4 * field**2), (squares[6:], own**2):
+        joint -= (part.sum() / (spread + 4 / trials) + len(part) * np.log(spread + 4 / trials)) / 2
+    margins = np.stack([special.logsumexp(joint, axis) for axis in (1, 0)], axis=1)
+    draws = np.stack([hypers[name]["sd"].ravel() for name in ("own", "field")], axis=1)
+    assert_matches(draws, grid, margins, 2000)
 
 
 def chain(key, counts, model):
@@ -83,7 +125,8 @@ def test_keeps_the_type_of_the_counts_under_strict_promotion(family, dtype):
     assert {leaf.dtype for leaf in jax.tree.leaves(state)} == {np.dtype(dtype)}
 
 
-def test_a_bound_on_rows_that_is_too_low_shows_and_a_loose_one_does_not():
+def test_a_bound_on_rows_that_is_too_low_shows_and_a_loose_one_does_not(monkeypatch):
+    monkeypatch.setattr(gibbs, "FEW_ROWS", 0)
     model, _, counts = calibration.simulate("binary", 1)
     model = dataclasses.replace(model, terms=model.terms[:1], rows=20)
     sparse = counts[0] * (np.arange(counts.shape[2]) < 15)

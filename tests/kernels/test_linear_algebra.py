@@ -9,7 +9,7 @@ import pytest
 from scipy import linalg
 
 from jaxrr import kernels
-from jaxrr.kernels import Cells, Factor, Model, Term, design, gibbs
+from jaxrr.kernels import Cells, Factor, Model, Term, design, gaussian, gibbs
 from jaxrr.kernels.gaussian import factorize
 from jaxrr.kernels.layout import Layout
 from jaxrr.kernels.model import Position
@@ -121,6 +121,8 @@ def test_agrees_with_dense_algebra(monkeypatch, family, longitudinal, along, tab
     monkeypatch.setattr(design, "TABLE_CELLS_PER_ROW", 1000 if tables else 0)
     if not tables:  # take the paths of large models
         monkeypatch.setattr(design, "FEW_ROWS", -(10**6))
+        monkeypatch.setattr(gibbs, "FEW_ROWS", 0)
+        monkeypatch.setattr(gaussian, "CACHED_ENTRIES", 100)
         monkeypatch.setattr(design, "CHUNK_ENTRIES", {"default": 24})
     model, position = example(np.random.default_rng(0), family, longitudinal)
     arguments = jax.tree.map(
@@ -131,7 +133,7 @@ def test_agrees_with_dense_algebra(monkeypatch, family, longitudinal, along, tab
         jax.numpy_dtype_promotion("strict"),
         jax.numpy_rank_promotion("raise"),
     ):
-        quickly = {"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False}
+        quickly = {"xla_backend_optimization_level": 0}
         found = jax.device_get(jax.jit(structured, compiler_options=quickly)(*arguments))
     assert {leaf.dtype for leaf in jax.tree.leaves(found)} == {np.dtype(dtype)}
 
