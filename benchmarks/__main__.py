@@ -42,7 +42,7 @@ def _arguments() -> argparse.Namespace:
         help="rows add up here",
     )
     add("--replicates", type=int, help="of the study; 100 by default")
-    add("--peer-seconds", type=int, help="that a NumPyro chain may run; 45 by default")
+    add("--peer-seconds", type=int, help="that a NumPyro chain may run; 150 by default")
     add("--report", action="store_true", help="run nothing, and report the rows in DIR")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(MODULES):

@@ -70,7 +70,7 @@ def _cold(size: str) -> tuple[float, float, float]:
         command = [sys.executable, "-m", "jaxrr", "fit", given.formula, survey, "--ess", ESS]
         command += ["--family", "nominal", "--adjacency", edges, "--summary", summary]
         command += ["--weights", "weight", "--area", "state", "--time", "week"]
-        command += ["--scaling", "sample", "--no-calibrate"]
+        command += ["--no-calibrate"]
         command += ["--draws", "10", "--chains", "1"] * quick()
         cache = {} if quick() else {"JAX_COMPILATION_CACHE_DIR": f"{name}/cache"}
         return *run_process(command, **cache), pd.read_csv(summary)["ess"].min()
@@ -78,10 +78,11 @@ def _cold(size: str) -> tuple[float, float, float]:
 
 def _against_script(size: str) -> Comparison:
     given, (seconds, peak, reached) = _tenure(size), _cold(size)
-    basis, profiles = inputs.area_values(inputs.prepare(given).model)
+    prepared = inputs.prepare(given)
+    (basis, profiles), records = inputs.area_values(prepared.model), prepared.data.records
     with tempfile.TemporaryDirectory() as name:
         survey, areas, result = (Path(name, n) for n in ("a.parquet", "b.npz", "c.json"))
-        given.data.to_parquet(survey, index=False)
+        given.data.iloc[records.rows].assign(weight=records.weights).to_parquet(survey, index=False)
         np.savez(areas, basis=basis, profiles=profiles, edges=given.roles["adjacency"].to_numpy())
         script = [sys.executable, "-m", "benchmarks.numpyro_script"]
         peer, peer_peak = run_process([*script, survey, areas, ESS, peer_seconds(), result])

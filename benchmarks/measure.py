@@ -87,7 +87,7 @@ def replicates() -> int:
 
 def peer_seconds() -> float:
     """How long NumPyro may sample before the rest is extrapolated."""
-    return float(os.environ.get(PEER_SECONDS) or (3 if quick() else 45))
+    return float(os.environ.get(PEER_SECONDS) or (3 if quick() else 150))
 
 
 def real_data() -> Path | None:

@@ -4,7 +4,7 @@ They are the reference in the tests and the peer in the benchmarks. Equal rows a
 logits are looked up in small float32 tables, weakly informed effects are non-centred, well
 informed ones are scaled and decorrelated, and the intercepts absorb the other terms' mean.
 Waves are equally spaced, numeric covariates are taken as they are, and weights sum to each wave's
-size. Parameters have jaxrr's names, and the axes [wave, step, column].
+size unless they come scaled. Parameters have jaxrr's names, and the axes [wave, step, column].
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -51,6 +51,7 @@ class Survey:
         unit: str | None = None,
         trials: str | None = None,
         adjacency: pd.DataFrame | None = None,
+        scale: bool = True,
     ) -> None:
         self.family, self.adjacency, self.has_areas = family, adjacency, area is not None
         data = (data.sort_values(time) if time else data).reset_index(drop=True)
@@ -64,7 +65,8 @@ class Survey:
         weight = data[weights] if weights else nowhere + 1.0
         sizes = pd.Series(counts.sum(axis=1))
         total = (weight * sizes).groupby(wave).transform("sum")
-        scaled = (weight * sizes.groupby(wave).transform("sum") / total).to_numpy()
+        factor = sizes.groupby(wave).transform("sum") / total if scale else 1
+        scaled = (weight * factor).to_numpy()
         self.areas = np.unique(place if adjacency is None else adjacency)
         pattern = data.groupby(list(covariates), sort=False).ngroup()
         self.patterns = data.loc[~pattern.duplicated(), list(covariates)]

@@ -2,6 +2,7 @@
 
 `python -m benchmarks.numpyro_script SURVEY.parquet AREAS.npz ESS SECONDS RESULT.json` samples the
 default model of tenure for a bounded time, and reports how much longer the effective size needs.
+The weights come scaled, and the R-hat limit that jaxrr keeps to is not asked of it.
 """
 
 import json
@@ -24,7 +25,7 @@ def main(survey: str, areas: str, ess: str, limit: str, result: str) -> None:
     data, arrays = pd.read_parquet(survey), np.load(areas)
     data["tenure"] = pd.Categorical(data["tenure"], list(data["tenure"].value_counts().index))
     roles = {"weights": "weight", "area": "state", "time": "week", "adjacency": arrays["edges"]}
-    read = peers.Survey(data, "tenure", ["sex", "race", "age"], "nominal", **roles)
+    read = peers.Survey(data, "tenure", ["sex", "race", "age"], "nominal", scale=False, **roles)
     sampler = Sampler(peers.default(read, arrays["basis"], arrays["profiles"]), LONG_WARMUP)
     chains, start = cores(), time.perf_counter()
 

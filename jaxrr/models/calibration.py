@@ -18,6 +18,7 @@ import scipy.sparse as sparse
 from jaxtyping import Array
 from scipy.sparse.linalg import splu
 
+from jaxrr.kernels.layout import Blocks
 from jaxrr.kernels.model import DEVICE, Model, Position
 from jaxrr.models.records import Records, combinations
 from jaxrr.models.sparse_design import SparseDesign
@@ -25,7 +26,7 @@ from jaxrr.models.structure import Collapsed
 from jaxrr.runner.batches import compiled
 
 LEAST_PAIRS = 10
-LARGE_GROUP = 64  # cells in one cluster, past which their pairs are not formed
+LARGE_GROUP = 64  # steps of cells in one cluster, past which their pairs are not formed
 VALUES_AT_ONCE = 2**22
 UNIFORM_PRECISION = 12  # of the prior of a device's second unknown
 
@@ -44,6 +45,14 @@ def needs_calibration(records: Records) -> bool:
     """Independent answers of equal weight leave nothing to correct."""
     designed = any(one is not None for one in (records.units, records.clusters, records.strata))
     return designed or not np.allclose(records.weights[records.weights > 0], 1)
+
+
+def calibration_bytes(model: Model) -> float:
+    """Roughly, the peak memory of `calibrated`: the factors were measured."""
+    blocks = Blocks(model)
+    values = sum(one.values.size for one in model.factors.values() if one.values is not None)
+    rows, local = model.steps * model.cells.counts.shape[1], blocks.count * blocks.width
+    return 8 * values + 400 * rows + 140 * local * blocks.border
 
 
 def calibrated(draws: Position, model: Model, data: Collapsed) -> Position:
@@ -68,7 +77,7 @@ def calibrated(draws: Position, model: Model, data: Collapsed) -> Position:
     of_large = []
     for members, correlation in nests:
         groups = members @ in_cell.T
-        large = np.diff(groups.indptr) > LARGE_GROUP
+        large = np.diff(groups.indptr) * model.steps > LARGE_GROUP
         variance += design.square(groups[~large], correlation)
         of_large.append(design.square_of_effects(groups[large], correlation))
         variance -= by_record(members.sum(axis=0) * records.weights, correlation)

@@ -7,17 +7,18 @@ import jax
 import numpy as np
 import pandas as pd
 
-from jaxrr import diagnostics
+from jaxrr.diagnostics import summarise
 from jaxrr.errors import InputError
 from jaxrr.kernels.model import Model, Position
-from jaxrr.models.calibration import calibrated, needs_calibration
+from jaxrr.models.calibration import calibrated, calibration_bytes, needs_calibration
 from jaxrr.models.labelling import Variable, labelled, row_names
 from jaxrr.models.prediction import in_order
 from jaxrr.models.records import roomy
 from jaxrr.models.settings import Options
 from jaxrr.models.structure import Collapsed, Structure, as_floats, build_structure, padded_cells
 from jaxrr.models.survey import Survey
-from jaxrr.runner.chains import MOST_R_HAT, Mixing, Stopping, run_chains
+from jaxrr.runner.batches import cores, in_threads
+from jaxrr.runner.chains import MOST_R_HAT, Mixing, Stopping, check_memory, run_chains
 from jaxrr.runner.engines import Engine, Gibbs, Nuts, Variational
 from jaxrr.runner.progress import progress_bar
 
@@ -46,8 +47,9 @@ class Posterior:
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         names = [row for name, one in self.variables.items() for row in row_names(name, one)]
         parts = [one.draws.reshape(*one.draws.shape[:2], -1) for one in self.variables.values()]
-        columns = diagnostics.summarise(np.concatenate(parts, axis=2), level)
-        return pd.DataFrame(columns, index=pd.Index(names, name="parameter"))
+        shares = np.array_split(np.concatenate(parts, axis=2), min(cores(), len(names)), axis=2)
+        tables = in_threads(lambda x: pd.DataFrame(summarise(x, level)), shares, len(shares))
+        return pd.concat(tables).set_axis(pd.Index(names, name="parameter"))
 
     @cached_property
     def usual_summary(self) -> pd.DataFrame:
@@ -155,6 +157,8 @@ def sample_posterior(
     single = isinstance(engine, Nuts) and structure.centred and _has_small_likelihood(data)
     double = structure.needs_double(data.cells) and not single
     model = as_floats(replace(model, rows=rows), np.float64 if double else np.float32)
+    if options.calibrated and needs_calibration(data.records):
+        check_memory(calibration_bytes(model), "Calibrating this fit to the design")
     finished: list[Posterior] = []
 
     def posterior_of(draws: Position) -> Posterior:
@@ -163,10 +167,11 @@ def sample_posterior(
     def mixing(draws: Position) -> Mixing:
         """Judged on the draws that a user will see, which are worth making only near the end."""
         finished.clear()
-        if (raw := (posterior := posterior_of(draws)).mixing).is_good(options.ess):
-            final = adjusted(draws, model, data, options)
-            finished.append(posterior if final is draws else posterior_of(final))
-        return finished[0].mixing if finished else raw
+        # The variances are few, and nearly always the slowest.
+        if not (first := Mixing.of(draws.hypers)).is_good(options.ess):
+            return first
+        finished.append(posterior_of(adjusted(draws, model, data, options)))
+        return finished[0].mixing
 
     count, fixed = options.chains, options.draws
     if isinstance(engine, Variational):  # it has no start to forget, so one fit serves for all

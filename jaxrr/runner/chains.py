@@ -9,8 +9,9 @@ import numpy as np
 import psutil
 from jaxtyping import Array, PyTree
 
+from jaxrr.diagnostics import summarise
 from jaxrr.errors import InputError
-from jaxrr.kernels.layout import Layout
+from jaxrr.kernels.layout import Blocks
 from jaxrr.kernels.model import Model, Position
 from jaxrr.runner.batches import map_jobs, workers
 from jaxrr.runner.engines import Engine, keys_from, typed
@@ -25,6 +26,13 @@ class Mixing(NamedTuple):
 
     ess: float
     r_hat: float
+
+    @classmethod
+    def of(cls, draws: PyTree) -> "Mixing":
+        if not (leaves := [leaf.reshape(*leaf.shape[:2], -1) for leaf in jax.tree.leaves(draws)]):
+            return cls(math.inf, 1.0)
+        figures = summarise(np.concatenate(leaves, axis=2))
+        return cls(figures["ess"].min(), figures["r_hat"].max())
 
     def is_good(self, ess: float) -> bool:
         return self.ess >= ess and self.r_hat <= MOST_R_HAT
@@ -44,7 +52,7 @@ class Stopping(NamedTuple):
 
 def chain_bytes(model: Model, kept: int) -> float:
     """Roughly, the memory that one running chain takes."""
-    layout = Layout(model)
+    layout = Blocks(model)
     effects = sum(math.prod(model.shape(term)) for term in model.terms)
     values = sum(one.values.size for one in model.factors.values() if one.values is not None)
     rows = model.rows or model.steps * model.cells.counts.shape[1]
@@ -56,18 +64,24 @@ def chain_bytes(model: Model, kept: int) -> float:
 
 def check_fits(model: Model, kept: int) -> None:
     """Refuse, before compiling, a model that this machine cannot hold or finish."""
-    layout = Layout(model)
+    layout = Blocks(model)
+    effects = sum(math.prod(model.shape(term)) for term in model.terms)
     if layout.operations(layout.along) > MOST_OPERATIONS:
         raise InputError(
-            f"The model is too large: {layout.border + layout.width:,} effects must be solved "
-            "together. Only one factor (the areas, or one group) can have thousands of levels."
+            f"The model is too large: it has {effects:,} effects, to be solved "
+            f"{layout.border + layout.width:,} at a time. Use fewer areas or waves, and give only "
+            "one factor (the areas, or one group) thousands of levels."
         )
-    effects = sum(math.prod(model.shape(term)) for term in model.terms)
-    needed = workers() * chain_bytes(model, 0) + 12 * kept * effects
+    check_memory(workers() * chain_bytes(model, 0) + 12 * kept * effects, "This fit")
+
+
+def check_memory(
+    needed: float, job: str, fix: str = "Use fewer areas, waves or draws, or coarser covariates."
+) -> None:
     if needed > (total := psutil.virtual_memory().total):
         raise InputError(
-            f"This fit needs about {needed / 1e9:,.0f} GB of memory, and the machine has "
-            f"{total / 1e9:,.0f}. Use fewer areas, waves or draws, or coarser covariates."
+            f"{job} needs about {needed / 1e9:,.0f} GB of memory, and the machine has "
+            f"{total / 1e9:,.0f}. {fix}"
         )
 
 
@@ -121,8 +135,9 @@ def run_chains(
 def _next_plan(done: int, mixing: Mixing, stopping: Stopping) -> int:
     if mixing.is_good(stopping.ess):
         return done
+    # An effective size from a short run is rough, so a plan reaches only a little way ahead.
     shortfall = max(stopping.ess / mixing.ess, (mixing.r_hat - 1) / (MOST_R_HAT - 1))
-    return min(int(done * np.clip(np.nan_to_num(shortfall, nan=4), 1.25, 4)), stopping.most)
+    return min(int(done * np.clip(np.nan_to_num(shortfall, nan=4), 1.1, 1.5)), stopping.most)
 
 
 def _join(blocks: list[PyTree]) -> PyTree:

@@ -19,7 +19,7 @@ from jaxrr.models.settings import Options
 from jaxrr.models.structure import Capacity, Collapsed, as_floats, build_structure, padded_cells
 from jaxrr.models.survey import Survey
 from jaxrr.runner.batches import cores, in_threads, run_batch, workers
-from jaxrr.runner.chains import chain_bytes, check_fits
+from jaxrr.runner.chains import chain_bytes, check_fits, check_memory
 from jaxrr.runner.engines import Engine, typed
 from jaxrr.study.outcomes import Outcome, Replicate
 from jaxrr.study.population import Population, sampled
@@ -27,6 +27,7 @@ from jaxrr.survey.sampling import Sample
 
 WARMUP, DRAWS = 128, 384  # of each fit: the average over replicates needs no long chains
 PREDICTED_DRAWS = 512
+BYTES_A_SHARE = 33  # at the peak of a prediction, for each domain, category and draw
 SPARE_SDS = 5  # of padding, above the mean size of a sample
 
 
@@ -52,6 +53,15 @@ def _fit(job: _Job, model: Model, engine: Engine) -> PyTree:
     model = replace(_with_areas(model, job.areas), cells=job.cells)
     _, draws, statistics = engine.advance(key, model, engine.start(start_key, model), 1)
     return jax.tree.map(lambda leaf: leaf.astype(np.float32), draws), statistics
+
+
+def _check_domains(population: Population, draws: int) -> None:
+    domains, categories = max(population.average.shape), population.truth.shape[1]
+    check_memory(
+        cores() * BYTES_A_SHARE * domains * categories * draws,
+        f"Estimating {domains:,} domains",
+        "Use coarser `by` and `also_by`, or fewer draws.",
+    )
 
 
 class Modelled:
@@ -80,6 +90,7 @@ class Modelled:
         self.engine = choose_engine(options, self.structure, trials[0].data, draws)
         example = self._padded(trials[0], self.capacity)
         check_fits(example, options.chains * draws)
+        _check_domains(population, min(options.chains * draws, PREDICTED_DRAWS))
         self.job_bytes = options.chains * chain_bytes(example, draws)
         records = survey.records
         cells = Located(records.index, survey.values, survey.encoding.times)

@@ -30,14 +30,11 @@ def replicate(plan: Plan, seed: int, number: int) -> Replicate:
 
 def claim(store: Store, identity: Mapping[str, Any]) -> None:
     """With several hosts, the first starts the folder, and all must see it."""
-    if jax.process_count() > 1:
-        from jax.experimental.multihost_utils import sync_global_devices
-
-        if jax.process_index() == 0:
-            store.claim(identity)
-        sync_global_devices("the study's folder exists")
-        if not (store.folder / MANIFEST).exists():
+    deadline = time.monotonic() + 300
+    while jax.process_index() > 0 and not (store.folder / MANIFEST).exists():
+        if time.monotonic() > deadline:
             raise InputError("A study on several hosts needs a folder that all of them share.")
+        time.sleep(0.5)
     store.claim(identity)
 
 
