@@ -5,7 +5,7 @@ logit[step, cell] = Σ over terms of values[level of the cell] · effects[wave o
 
 import itertools
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -106,6 +106,10 @@ class Model:
         """Whether the answers are products of binomials, as Gibbs and the variational fit need."""
         return isinstance(self.family, Stepwise) and self.device is None
 
+    def binomials(self) -> tuple[Float[Array, "step cell"], Float[Array, "step cell"]]:
+        """The trials and successes, where the answers are such products."""
+        return cast(Stepwise, self.family).binomials(jnp.asarray(self.cells.counts, self.dtype))
+
     @property
     def ordered(self) -> tuple[str, ...]:
         """The terms whose effects must fall from step to step."""
@@ -200,8 +204,8 @@ class Model:
 
     def log_likelihood(self, position: Position) -> Array:
         logits, counts = self.logits(position.effects), jnp.asarray(self.cells.counts, self.dtype)
-        if isinstance(self.family, Stepwise) and self.device is None:  # the same, but faster
-            trials, successes = self.family.binomials(counts)
+        if self.is_binomial:  # the same, but faster
+            trials, successes = self.binomials()
             return jnp.sum(successes * logits - trials * softplus(logits))
         return jnp.sum(counts * self.log_answers(logits, position.hypers))
 

@@ -11,9 +11,9 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
+from jaxrr.kernels.by_system import by_system, each_system, joined
 from jaxrr.kernels.design import Design, Rows
 from jaxrr.kernels.gaussian import Precision, Vector, factorize
-from jaxrr.kernels.gibbs import by_system, each_system, joined
 from jaxrr.kernels.layout import Layout
 from jaxrr.kernels.model import Model
 from jaxrr.kernels.priors import Effects, Hyper

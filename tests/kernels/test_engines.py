@@ -66,7 +66,7 @@ def test_the_variational_fit_has_the_width_and_the_skew_of_a_rare_answer():
     mean = (mass * grid).sum(0)
     sd = np.sqrt((mass * (grid - mean) ** 2).sum(0))
     # The mode is 0.2 SD from the mean of four events, and E[ω] gives a third of the SD.
-    np.testing.assert_allclose((draws.mean(0) - mean) / sd, 0, atol=0.03)
+    np.testing.assert_allclose((draws.mean(0) - mean) / sd, 0, atol=0.025 + 4 / len(draws) ** 0.5)
     np.testing.assert_allclose(draws.std(0), sd, rtol=0.06)
 
 

@@ -10,6 +10,8 @@ from scipy import linalg
 
 from jaxrr import kernels
 from jaxrr.kernels import Cells, Factor, Model, Term, design, gaussian, gibbs
+from jaxrr.kernels.by_system import by_system, joined
+from jaxrr.kernels.conditional import posterior
 from jaxrr.kernels.gaussian import factorize
 from jaxrr.kernels.layout import Layout
 from jaxrr.kernels.model import Position
@@ -82,9 +84,7 @@ def structured(model, position):
 
     def solve(gram, linear, position):
         likelihood, effects = layout.likelihood(gram), layout.pack(position.effects)
-        factor, white = factorize(
-            *gibbs.posterior(layout, likelihood, layout.pack(linear), position)
-        )
+        factor, white = factorize(*posterior(layout, likelihood, layout.pack(linear), position))
         root = jax.vmap(factor.unwhiten, out_axes=1)(np.eye(len(white), dtype=white.dtype))
         vectors = {
             "product": likelihood.times(effects),
@@ -96,9 +96,9 @@ def structured(model, position):
             "others": others
         }
 
-    solved = jax.vmap(solve)(rows.gram(trials), *gibbs.by_system(model, (projected, position)))
+    solved = jax.vmap(solve)(rows.gram(trials), *by_system(model, (projected, position)))
     logits = rows.logits(position.effects)
-    return gibbs.joined(solved) | {
+    return joined(solved) | {
         "projected": projected,
         "logits": model.logits(position.effects),
         "logits projected": rows.project(trials * logits),
