@@ -1,10 +1,14 @@
-"""Effective draws a second against tuned NumPyro NUTS: one chain each, warm-up counted.
+"""Effective draws a second against tuned NumPyro NUTS: both compiled, warm-up counted.
 
-Both sides fit the same posterior and keep the same number of draws. The effective size is the
-least over parameters of the lesser of bulk and tail.
+Both sides fit the same posterior, in single chains of 1,000 draws. The effective size is the least
+over parameters of the lesser of bulk and tail. It varies by a fifth or more from chain to chain, so
+each side's is a mean over up to six chains; the note gives their number and seconds. The peer has
+collapsed rows, float32, a parametrisation chosen for each term and a short warm-up. The small panel
+(15 areas, 5 waves, 2,000 answers) and the long one (25, 24, 12,000) are invented.
 """
 
 import functools
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -25,11 +29,12 @@ from benchmarks.numpyro_runs import (
     least_size,
 )
 from jaxrr.models.labelling import labelled
-from jaxrr.models.posterior import choose_engine
+from jaxrr.models.posterior import Prepared
 from jaxrr.runner.batches import compiled
 
 DRAWS = 100 if quick() else 1000
 GIBBS_WARMUP = 50
+RUNS, RUNS_SECONDS = 1 if quick() else 6, 32
 PEOPLE = 32  # in each domain, drawn from the survey's cells
 GAUSSIAN, ALL, DOMAINS = "Gaussian terms", "all parameters", "domain estimates"
 USUAL = {ALL: 10.0, DOMAINS: 10.0}
@@ -69,32 +74,38 @@ def _job(
     if not any(wanted(f"{job}: {over}") for over in targets):
         return
     given = make()
-    prepared = inputs.prepare(given, **settings)
-    ours, seconds, compiling, method = _ours(prepared)
+    prepared = inputs.prepare(given, DRAWS, **settings)
     survey = peers.Survey(given.data, given.response, given.covariates, given.family, **given.roles)
-    if prepared.options.published:
+    if published := "preset" in settings:
         peer = peers.published(survey, likely_sd=given.likely_sd)
     else:
         peer = peers.default(survey, *inputs.area_values(prepared.model))
-    sampler = Sampler(
-        peer, WARMUP if prepared.options.published or not survey.has_areas else LONG_WARMUP
-    )
-    run = sampler.run(0, DRAWS, peer_seconds())
-    ours = _as_the_peers(ours, peer)
+    sampler = Sampler(peer, WARMUP if published or not survey.has_areas else LONG_WARMUP)
+    chain, compiling = _compiled_chain(prepared)
+    ours = [run._replace(draws=_as_the_peers(run.draws, peer)) for run in _repeated(chain)]
+    theirs = _repeated(lambda seed: sampler.run(seed, DRAWS, peer_seconds()))
     for over, target in targets.items():
-        rate, note = _peer_rate(run, peer, over)
+        rate, note = _rate(ours, peer, over)
+        peer_rate, peer_note = _rate(theirs, peer, over)
         yield Comparison(
             f"{job}: {over}",
             "least ESS/s",
-            least_size(_over(over, ours, peer)) / seconds,
-            "tuned NumPyro NUTS",
             rate,
+            "tuned NumPyro NUTS",
+            peer_rate,
             target,
             higher_is_better=True,
-            note=f"{method}, {seconds:.2g} s; {note}",
+            note=f"{prepared.engine.name} {note}; peer {peer_note}",
             compile_seconds=compiling,
             peer_compile_seconds=sampler.compile_seconds,
         )
+
+
+def _repeated(run: Callable[[int], Run]) -> list[Run]:
+    runs, start = [run(0)], time.perf_counter()
+    while len(runs) < RUNS and time.perf_counter() - start + 2 * _seconds(runs[0]) < RUNS_SECONDS:
+        runs.append(run(len(runs)))
+    return runs
 
 
 def _chain(key: jax.Array, model: Any, engine: Any) -> Any:
@@ -102,15 +113,24 @@ def _chain(key: jax.Array, model: Any, engine: Any) -> Any:
     return engine.advance(key, model, engine.start(start_key, model), 1)[1]
 
 
-def _ours(prepared: inputs.Prepared) -> tuple[Draws, float, float, str]:
-    """Draws, their seconds, the seconds of compiling, and the engine's name."""
-    engine = choose_engine(prepared.options, prepared.structure, prepared.data, DRAWS)
-    with jax.enable_x64(prepared.model.cells.counts.dtype == np.float64):
-        arguments = jax.device_put((jax.random.key(0), prepared.model, engine))
-        chain, compiling = timed(lambda: compiled(_chain).lower(*arguments).compile())
-        draws, seconds = timed(lambda: jax.device_get(chain(*arguments)))
-    variables = labelled(prepared.structure, jax.tree.map(lambda leaf: leaf[None], draws))
-    return {name: one.draws for name, one in variables.items()}, seconds, compiling, engine.name
+def _compiled_chain(prepared: Prepared) -> tuple[Callable[[int], Run], float]:
+    """A function of the seed, and the seconds of compiling it."""
+    with jax.enable_x64(prepared.double):
+        fixed = jax.device_put((prepared.model, prepared.engine))
+        chain, compiling = timed(
+            lambda: compiled(_chain).lower(jax.random.key(0), *fixed).compile()
+        )
+
+    def run(seed: int) -> Run:
+        key = jax.random.key(seed)
+        with jax.enable_x64(prepared.double):
+            draws, seconds = timed(lambda: jax.device_get(chain(key, *fixed)))
+        variables = labelled(prepared.structure, jax.tree.map(lambda leaf: leaf[None], draws))
+        return Run(
+            {name: one.draws for name, one in variables.items()}, DRAWS, 0, seconds / DRAWS, 0
+        )
+
+    return run, compiling
 
 
 def _as_the_peers(draws: Draws, peer: peers.Peer) -> Draws:
@@ -137,13 +157,16 @@ def _over(over: str, draws: Draws, peer: peers.Peer) -> Draws:
     return {over: np.asarray(jax.lax.map(lambda one: peer.shares(one, people), one_chain))[None]}
 
 
-def _peer_rate(run: Run, peer: peers.Peer, over: str) -> tuple[float, str]:
-    seconds = run.warmup_seconds + DRAWS * run.draw_seconds
-    note = f"peer {seconds:.3g} s, {run.divergences} divergences"
-    if run.count < JUDGED_DRAWS:
-        return (
-            DRAWS / seconds,
-            f"{note}, extrapolated from its pace as if every draw were effective",
-        )
-    size = least_size(_over(over, run.draws, peer)) * DRAWS / run.count
-    return size / seconds, note + f", extrapolated from {run.count} draws" * (run.count < DRAWS)
+def _seconds(run: Run) -> float:
+    return run.warmup_seconds + DRAWS * run.draw_seconds
+
+
+def _rate(runs: list[Run], peer: peers.Peer, over: str) -> tuple[float, str]:
+    seconds, count = np.mean([_seconds(run) for run in runs]), min(run.count for run in runs)
+    note = f"{len(runs)} × {seconds:.3g} s"
+    if divergences := sum(run.divergences for run in runs):
+        note += f", {divergences} divergences"
+    if count < JUDGED_DRAWS:
+        return DRAWS / seconds, f"{note}, extrapolated as if every draw were effective"
+    sizes = [least_size(_over(over, run.draws, peer)) * DRAWS / run.count for run in runs]
+    return np.mean(sizes) / seconds, note + f", extrapolated from {count} draws" * (count < DRAWS)

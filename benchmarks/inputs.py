@@ -1,6 +1,5 @@
 """The surveys that benchmarks fit: Pulse or its synthetic likeness, and others unlike it."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,9 +8,8 @@ import pandas as pd
 from benchmarks.measure import quick, real_data
 from jaxrr import datasets
 from jaxrr.kernels.model import Model
-from jaxrr.models.records import roomy
-from jaxrr.models.settings import Options, split_settings
-from jaxrr.models.structure import Collapsed, Structure, as_floats, build_structure, padded_cells
+from jaxrr.models import posterior
+from jaxrr.models.settings import split_settings
 from jaxrr.models.survey import read_survey
 from jaxrr.survey.sampling import PPS
 
@@ -36,25 +34,11 @@ class Input(NamedTuple):
         return self._replace(roles={k: v for k, v in self.roles.items() if k != role})
 
 
-class Prepared(NamedTuple):
-    model: Model
-    structure: Structure
-    data: Collapsed
-    options: Options
-
-
-def prepare(given: Input, **settings: Any) -> Prepared:
-    """The model that `jaxrr.fit` would hand to its engine."""
+def prepare(given: Input, block: int = posterior.BLOCK, **settings: Any) -> posterior.Prepared:
+    """The model and the engine that `jaxrr.fit` would use."""
     settings |= {"formula": given.formula, "family": given.family} | given.roles
     roles, options = split_settings(settings)
-    survey = read_survey(given.data, roles)
-    structure = build_structure(survey, options)
-    data = structure.collapse(survey.records, options.weight_scaling)
-    cells, rows = map(roomy, data.size)
-    model = structure.with_values(survey.values)
-    model = replace(model, cells=padded_cells(data.cells, cells), rows=rows)
-    dtype = np.float64 if structure.needs_double(data.cells) else np.float32
-    return Prepared(as_floats(model, dtype), structure, data, options)
+    return posterior.prepare(read_survey(given.data, roles), options, block)
 
 
 def area_values(model: Model) -> tuple[np.ndarray, np.ndarray]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -146,17 +147,33 @@ def adjusted(draws: Position, model: Model, data: Collapsed, options: Options) -
     return draws._replace(effects=in_order(model, draws.effects))
 
 
-def sample_posterior(
-    survey: Survey, options: Options, seed: int, label: str, progress: bool | None
-) -> Posterior:
+class Prepared(NamedTuple):
+    structure: Structure
+    data: Collapsed
+    model: Model  # padded, and in the float type that the engine needs
+    engine: Engine
+
+    @property
+    def double(self) -> bool:
+        return self.model.cells.counts.dtype == np.float64
+
+
+def prepare(survey: Survey, options: Options, block: int = BLOCK) -> Prepared:
     structure = build_structure(survey, options)
     data = structure.collapse(survey.records, options.weight_scaling)
     cells, rows = map(roomy, data.size)
     model = replace(structure.with_values(survey.values), cells=padded_cells(data.cells, cells))
-    engine = choose_engine(options, structure, data, BLOCK)
+    engine = choose_engine(options, structure, data, block)
     single = isinstance(engine, Nuts) and structure.centred and _has_small_likelihood(data)
     double = structure.needs_double(data.cells) and not single
     model = as_floats(replace(model, rows=rows), np.float64 if double else np.float32)
+    return Prepared(structure, data, model, engine)
+
+
+def sample_posterior(
+    survey: Survey, options: Options, seed: int, label: str, progress: bool | None
+) -> Posterior:
+    structure, data, model, engine = prepared = prepare(survey, options)
     if options.calibrated and needs_calibration(data.records):
         check_memory(calibration_bytes(model), "Calibrating this fit to the design")
     finished: list[Posterior] = []
@@ -177,7 +194,7 @@ def sample_posterior(
     if isinstance(engine, Variational):  # it has no start to forget, so one fit serves for all
         count, fixed = 1, count * (fixed or VARIATIONAL_DRAWS)
     stopping = Stopping(None if fixed else mixing, options.ess, fixed or options.max_draws)
-    with jax.enable_x64(double), progress_bar(label, progress) as report:
+    with jax.enable_x64(prepared.double), progress_bar(label, progress) as report:
         chains = run_chains(model, engine, count, seed, stopping, report)
         for acceptance in CAREFUL_ACCEPTANCES:
             if isinstance(engine, Nuts) and _diverged(chains.statistics):
