@@ -1,6 +1,6 @@
 """NUTS against NumPyro's with its default settings, and the variational fit against Gibbs.
 
-NUTS is timed from the table to the finished fit, with warm-up but without compiling, and with a
+Each is timed from the table to the finished fit, with warm-up but without compiling, and NUTS has a
 chain on each core. The variational fit's accuracy and a study of randomized answers are rows too,
 with a limit in place of a peer.
 """
@@ -144,7 +144,7 @@ def rare_outcome(rows: int = 200_000) -> Comparison:
 
 
 def variational(folder: Path) -> Iterator[Comparison]:
-    """Tenure, whose rarest category has 1.6% of the answers. Both sides pay for compiling."""
+    """Tenure, whose rarest category has 1.6% of the answers."""
     data = datasets.pulse(folder / "pulse" / "phase1.parquet", "tenure")
     data = data[(data["week"] <= 2) & (data["id"] % 8 == 0)] if quick() else data
     cells = datasets.census_cells(folder / "pulse" / "census_population_2020.csv")
@@ -153,10 +153,8 @@ def variational(folder: Path) -> Iterator[Comparison]:
         ("tenure ~ sex + race + age", data, "nominal"),
         datasets.state_adjacency(),
     )
-    ours, compiled, seconds = _fit(*arguments, method="variational", **roles)
-    gibbs, peer = timed(
-        lambda: jaxrr.fit(*arguments, method="gibbs", max_draws=REFERENCE_DRAWS, **roles)
-    )
+    ours, seconds, cold = _fit(*arguments, method="variational", **roles)
+    gibbs, peer, peer_cold = _fit(*arguments, method="gibbs", max_draws=REFERENCE_DRAWS, **roles)
     if gibbs.warning:
         raise SystemExit(f"Gibbs is no reference for the variational fit. {gibbs.warning}")
     found, exact = (
@@ -164,7 +162,7 @@ def variational(folder: Path) -> Iterator[Comparison]:
     )
     gaps, ratios = (found["estimate"] - exact["estimate"]) / exact["sd"], found["sd"] / exact["sd"]
     ess, r_hat = gibbs.posterior.mixing
-    note = f"{compiled:.1f} s once compiled; Gibbs's least ESS {ess:,.0f}, R-hat {r_hat:.3f}"
+    note = f"cold, {cold:.0f} s against {peer_cold:.0f}; Gibbs's least ESS {ess:,.0f}, R-hat {r_hat:.3f}"
     yield Comparison(VARIATIONAL, "seconds", seconds, "Gibbs", peer, 10, note=note)
     note = f"of {len(gaps):,} shares by state and week"
     yield _limit(f"{VARIATIONAL}: worst estimate", "SDs from Gibbs", gaps.abs().max(), 0.2, note)

@@ -1,4 +1,10 @@
-"""`jaxrr fit` from the shell with no compilation cache, poststratifying, and repeated fits."""
+"""`jaxrr fit` from the shell with no compilation cache, poststratifying, and repeated fits.
+
+The cold fits are of the default nominal model of tenure, without the calibration, which NumPyro
+lacks. They are timed from the start of the process. jaxrr runs four chains until R-hat is 1.01 as
+well; the peer runs a chain on each core, and is credited with the moment at which its rate of
+effective draws would reach 400.
+"""
 
 import functools
 import gc

@@ -27,7 +27,7 @@ BLOCK = 250  # draws of one chain between looks at the mixing
 CAREFUL_ACCEPTANCES = (0.95, 0.99)  # NUTS starts again with shorter steps after a divergence
 MOST_DIVERGING = 1e-3  # a smaller share of the draws is only counted
 FLOAT32_LIKELIHOOD = 2e4  # whose rounding is then about 0.01
-VARIATIONAL_DRAWS = 500  # in place of each chain
+VARIATIONAL_DRAWS = 500  # for each chain
 # Gibbs crawls when the data hold less than this share of the information that ω does.
 LEAST_SHARE, LEAST_SHARE_WITH_VARIANCES = 0.2, 0.05
 
@@ -190,9 +190,8 @@ def sample_posterior(
         finished.append(posterior_of(adjusted(draws, model, data, options)))
         return finished[0].mixing
 
-    count, fixed = options.chains, options.draws
-    if isinstance(engine, Variational):  # it has no start to forget, so one fit serves for all
-        count, fixed = 1, count * (fixed or VARIATIONAL_DRAWS)
+    count, approximate = options.chains, isinstance(engine, Variational)
+    fixed = options.draws or (VARIATIONAL_DRAWS if approximate else None)
     stopping = Stopping(None if fixed else mixing, options.ess, fixed or options.max_draws)
     with jax.enable_x64(prepared.double), progress_bar(label, progress) as report:
         chains = run_chains(model, engine, count, seed, stopping, report)
@@ -200,6 +199,7 @@ def sample_posterior(
             if isinstance(engine, Nuts) and _diverged(chains.statistics):
                 careful = replace(engine, acceptance=acceptance)
                 chains = run_chains(model, careful, count, seed, stopping, report)
+        chains = chains.end_to_end() if approximate else chains
         last = (
             finished[0] if finished else posterior_of(adjusted(chains.draws, model, data, options))
         )

@@ -14,7 +14,7 @@ from jaxrr.errors import InputError
 from jaxrr.kernels.layout import Blocks
 from jaxrr.kernels.model import Model, Position
 from jaxrr.runner.batches import map_jobs, workers
-from jaxrr.runner.engines import Engine, keys_from, typed
+from jaxrr.runner.engines import Engine, Variational, keys_from, typed
 
 MOST_R_HAT = 1.01
 MOST_KEPT = 4000  # draws over all chains; a longer run is thinned
@@ -42,6 +42,10 @@ class Chains(NamedTuple):
     draws: Position  # with the leading axes [chain, draw]
     statistics: dict[str, np.ndarray]
     iterations: int  # of each chain, after warm-up
+
+    def end_to_end(self) -> "Chains":
+        draws, statistics = jax.tree.map(lambda x: x.reshape(1, -1, *x.shape[2:]), self[:2])
+        return Chains(draws, statistics, jax.tree.leaves(draws)[0].shape[1])
 
 
 class Stopping(NamedTuple):
@@ -108,7 +112,10 @@ def run_chains(
     check_fits(model, chains * most_kept)
     job_bytes = chain_bytes(model, engine.block)
     model = jax.device_put(model)
-    state = map_jobs(_start, keys_from(seed, 0, count=chains), model, engine, job_bytes=job_bytes)
+    # A variational fit has no start to forget, so one serves every chain.
+    starts = 1 if isinstance(engine, Variational) else chains
+    state = map_jobs(_start, keys_from(seed, 0, count=starts), model, engine, job_bytes=job_bytes)
+    state = jax.tree.map(lambda leaf: leaf.repeat(chains // starts, axis=0), state)
     blocks: list[PyTree] = []
     done, thin, planned = 0, 1, engine.block if stopping.mixing else stopping.most
     while done < planned:
