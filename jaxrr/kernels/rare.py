@@ -23,6 +23,7 @@ from jaxrr.random.uniform import seeds_from, uniform_page
 # In standard deviations. Never proposing a short step nearly doubles a random walk's efficiency
 # (Yang and Rodríguez, 2013).
 SHORTEST_STEP, LONGEST_STEP = 1.2, 3.2
+MOST_CHANGE = 15.0  # in a logit; past it a move's gain rounds or overflows in one direction only
 # A sweep takes a step for each of these that the term's rarest answer is below.
 RARE_SHARES = {"indicators": (0.1, 0.04), "values": (0.02, 0.005)}
 MOST_LEVELS = 32  # of a valued term's factor; with more, moving one column at a time gains little
@@ -67,6 +68,8 @@ def _moves(design: Design, trials: Rows, successes: Rows, term: Term) -> Move:
     share = (by_effect(passed) + 0.5) / reached
     rarity = jnp.minimum(share, 1 - share)
     sd = (reached * share * (1 - share) + prior) ** -0.5
+    if values is not None:
+        sd = jnp.minimum(sd, MOST_CHANGE / LONGEST_STEP / jnp.abs(values).max(axis=0)[None, None])
     limits = RARE_SHARES["indicators" if values is None else "values"]
     turns = jnp.sum(rarity.min() < jnp.array(limits, model.dtype))
 

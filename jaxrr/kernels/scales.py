@@ -38,7 +38,8 @@ class _OneOf(StandardDeviation):
         self.priors, self.number = priors, number
 
     def log_density(self, unit: Array) -> Array:
-        return lax.select_n(self.number, *(prior.log_density(unit) for prior in self.priors))
+        densities = (prior.log_density(unit).astype(unit.dtype) for prior in self.priors)
+        return lax.select_n(self.number, *densities)
 
 
 class Scales:

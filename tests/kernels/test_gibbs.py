@@ -7,7 +7,7 @@ import pytest
 from scipy import special
 
 from benchmarks import calibration
-from jaxrr import kernels
+from jaxrr import embedding, kernels
 from jaxrr.diagnostics import effective_size
 from jaxrr.kernels import gibbs
 from jaxrr.kernels.layout import Layout
@@ -63,6 +63,28 @@ def test_rare_effects_match_quadrature_and_mix(valued):
     )
     # Without the Metropolis steps, the least effective size is about 200.
     assert_matches(draws.effects["level"].reshape(-1, 4), grid, log_density, 1000)
+
+
+def test_a_large_value_where_nobody_says_yes_matches_quadrature():
+    """A step that suits the coefficient would move this cell's logit by over a hundred."""
+    values, trials = np.array([[30.0], [0.1]]), np.array([50.0, 20.0])
+    cells = kernels.Cells(np.stack([trials, np.zeros(2)]), {"x": np.arange(2)})
+    term = kernels.Term("slope", "x", kernels.Normal(0.0, 2.5), (0,))
+    model = kernels.Model(cells, {"x": kernels.Factor(2, values)}, (term,), kernels.Sequential())
+    draws = draws_of(model, 20_000).effects["slope"].reshape(-1, 1)
+    grid = np.linspace(-20, 20, 40_001)
+    log_density = -np.logaddexp(0, grid[:, None] * values.T) @ trials - grid**2 / 12.5
+    assert_matches(draws, grid, log_density[:, None], 100)
+
+
+def test_hyperpriors_may_differ_in_float_type():
+    priors = {"a": kernels.HalfNormal(np.float64(1)), "b": kernels.HalfCauchy(np.float32(1))}
+    groups = {name: ([0, 1], 2, kernels.Exchangeable(sd)) for name, sd in priors.items()}
+    model = embedding.model_from_arrays(np.array([0, 1]), groups=groups)
+    with jax.enable_x64(True):
+        kernel = kernels.polya_gamma_gibbs(model)
+        state, _ = jax.eval_shape(kernel.step, jax.random.key(0), kernel.init())
+    assert state.position.hypers["a"]["sd"].dtype == np.float32
 
 
 def test_variances_that_explain_the_same_differences_match_quadrature_and_mix(monkeypatch):
