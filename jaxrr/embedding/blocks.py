@@ -43,8 +43,12 @@ def observe(name: str, model: Model) -> None:
         for term, priors in model.hyperpriors.items()
     }
     density = model.log_prior(effects, hypers) + model.log_likelihood(Position(effects, hypers))
-    notes = {"is_auxiliary": True, MODEL: model}
-    numpyro.sample(name, dist.Unit(density), obs=jnp.zeros(0), infer=notes)
+    _factor(name, density, {MODEL: model})
+
+
+def _factor(site: str, density: Array, notes: dict[str, Any]) -> None:
+    """`numpyro.factor`, which takes no notes, and fails after some orders of importing ArviZ 1."""
+    numpyro.sample(site, dist.Unit(density), obs=jnp.zeros(0), infer={"is_auxiliary": True} | notes)
 
 
 def gibbs_block(
@@ -104,5 +108,5 @@ def _hyperparameter(site: str, prior: hyperpriors.Hyperprior, start: Array) -> A
         case _:
             raise InputError(f"NumPyro has no twin of {type(prior).__name__}, the prior of {site}.")
     value = jnp.asarray(numpyro.sample(site, dist.LogNormal(jnp.log(start), 0.1).mask(False)))
-    numpyro.factor(f"{site} prior", jnp.sum(density.log_prob(value)))
+    _factor(f"{site} prior", jnp.sum(density.log_prob(value)), {})
     return value

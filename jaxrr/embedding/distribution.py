@@ -6,7 +6,11 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
-from numpyro.distributions import Distribution, constraints
+
+# NumPyro itself must come first. ArviZ 1 leaves a lazy stand-in for it, and importing a subpackage
+# through that loads the subpackage twice, which breaks `numpyro.factor`.
+from numpyro import distributions
+from numpyro.distributions import constraints
 from numpyro.distributions.util import promote_shapes, validate_sample
 
 from jaxrr.random import polya_gamma
@@ -16,7 +20,7 @@ NODES, BISECTIONS = 48, 32
 SMALL_TILT = 0.3  # below it the moments' closed forms cancel, and their series serve
 
 
-class PolyaGamma(Distribution):
+class PolyaGamma(distributions.Distribution):
     """PG(h, z), for any shape h > 0 and tilt z. Its draws have no derivative; its density has."""
 
     arg_constraints = {"h": constraints.positive, "z": constraints.real}

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import jax
 import numpy as np
 import pytest
@@ -60,3 +63,8 @@ def test_draws_follow_the_density():
     for h, own in zip([0.4, 30.0], draws.T, strict=True):
         below = integrate.cumulative_trapezoid(np.exp(log_density(x, h, 1.5)), x, initial=0)
         assert stats.kstest(np.interp(own, x, below), "uniform").pvalue > 1e-3
+
+
+def test_importing_after_arviz_leaves_numpyro_whole():
+    code = "import arviz; from jaxrr.embedding import PolyaGamma; import numpyro"
+    subprocess.run([sys.executable, "-c", code + "; numpyro.factor('a', 0.0)"], check=True)
