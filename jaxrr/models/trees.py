@@ -75,7 +75,12 @@ def _tree(fit: "Fit", groups: dict[str, xarray.Dataset]) -> xarray.DataTree:
 def _sampled(fit: "Fit") -> dict[str, xarray.Dataset]:
     variables = {}
     labels: dict[str, np.ndarray] = {}
-    for name, variable in fit.posterior.variables.items():
+    # ArviZ 1's summary puts figures under the wrong labels unless axes first appear in the order
+    # that each variable has them, which is wave, step, and then the rest.
+    for name, variable in sorted(
+        fit.posterior.variables.items(),
+        key=lambda named: [axis not in named[1].labels for axis in ("wave", "step")],
+    ):
         variables[_safe(name)] = ((*_SAMPLE, *map(_safe, variable.labels)), variable.draws)
         labels |= {_safe(axis): _coordinate(values) for axis, values in variable.labels.items()}
     sizes = jax.tree.leaves(fit.posterior.draws)[0].shape

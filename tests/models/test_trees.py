@@ -31,8 +31,12 @@ def test_draws_work_in_arviz_and_on_disk(tmp_path):
     assert set(fit.draws.posterior.area.values) == {*AREAS, "unsampled"}
     assert fit.draws.attrs["warning"] == fit.draws.posterior.attrs["warning"] == fit.warning
     theirs = arviz.summary(for_arviz(fit.draws), kind="stats", round_to="none")
-    np.testing.assert_allclose(theirs["mean"], fit.summary()["mean"], atol=1e-5)
-    assert "area_by_wave[2020-01-13, Côte/Est]" in theirs.index.intersection(fit.summary().index)
+    ours = fit.summary()["mean"]
+    np.testing.assert_allclose(np.sort(theirs["mean"]), np.sort(ours), atol=1e-5)
+    named_alike = theirs.index.intersection(ours.index)
+    np.testing.assert_allclose(theirs["mean"][named_alike], ours[named_alike], atol=1e-5)
+    assert "area_by_wave[2020-01-13, Côte/Est]" in named_alike
+    assert "wave_by_step[2020-01-13, low|mid]" in named_alike
     fit.draws.to_netcdf(tmp_path / "draws.nc")
     with xarray.open_datatree(tmp_path / "draws.nc") as tree:
         assert tree.equals(fit.draws)
@@ -46,7 +50,8 @@ def test_a_loaded_fit_takes_the_survey_again():
     kept = data.drop([5, 200])
     assert tree.observed_data.row.values.tolist() == kept.index.tolist()
     assert np.array(ORDER)[tree.observed_data.y].tolist() == kept.y.tolist()
-    assert 0 < arviz.loo(for_arviz(tree)).p_loo < 60
+    loo = arviz.loo(for_arviz(tree))
+    assert 0 < (loo.p_loo if arviz.__version__ < "1" else loo.p) < 60
     if arviz.__version__ < "1":
         assert arviz.plot_ppc(for_arviz(tree), num_pp_samples=5).lines
         plt.close("all")
