@@ -24,7 +24,8 @@ def test_summary_agrees_with_arviz(count, length):
     draws = chains(count, length)
     summary = diagnostics.summarise(draws, 0.9)
     for index, one in enumerate(np.moveaxis(draws, -1, 0)):
-        least = min(arviz.ess(one, method="bulk"), arviz.ess(one, method="tail"))
+        tail = arviz.ess(one, method="tail", prob=(0.05, 0.95))
+        least = min(arviz.ess(one, method="bulk"), tail)
         assert summary["ess"][index] == pytest.approx(least, rel=2e-3)
         ends = summary["hpd_low"][index], summary["hpd_high"][index]
         assert ends == pytest.approx(arviz.hdi(one.ravel(), 0.9))

@@ -92,9 +92,9 @@ def test_failures_are_counted_and_never_averaged_in(population, monkeypatch):
         return unweighted(sample, cells).query("area > 0")
 
     def broken(function, batch, *shared):
-        draws, seconds = batches.run_batch(function, batch, *shared)
+        (draws, statistics), seconds = batches.run_batch(function, batch, *shared)
         draws.effects["Intercept"] = draws.effects["Intercept"] * np.nan
-        return draws, seconds
+        return (draws, statistics), seconds
 
     monkeypatch.setattr(modelled, "run_batch", broken)
     with pytest.warns(UserWarning, match="failed in"):
