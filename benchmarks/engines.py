@@ -161,8 +161,8 @@ def variational(folder: Path) -> Iterator[Comparison]:
         f.poststratify(cells, by=["state", "week"], finite=False) for f in (ours, gibbs)
     )
     gaps, ratios = (found["estimate"] - exact["estimate"]) / exact["sd"], found["sd"] / exact["sd"]
-    ess, r_hat = gibbs.posterior.mixing
-    note = f"cold, {cold:.0f} s against {peer_cold:.0f}; Gibbs's least ESS {ess:,.0f}, R-hat {r_hat:.3f}"
+    ess = gibbs.posterior.mixing.ess
+    note = f"cold, {cold:.0f} s against {peer_cold:.0f}; Gibbs's least ESS {ess:,.0f}"
     yield Comparison(VARIATIONAL, "seconds", seconds, "Gibbs", peer, 10, note=note)
     note = f"of {len(gaps):,} shares by state and week"
     yield _limit(f"{VARIATIONAL}: worst estimate", "SDs from Gibbs", gaps.abs().max(), 0.2, note)

@@ -72,6 +72,8 @@ def _draw_effects(
     """The border and then its scales, with the blocks integrated out; and last the blocks.
 
     A draw is mean + α·(present − mean) + √(1 − α²)·noise, the noise having the full covariance.
+    The blocks relax about their mean given the border. Their distance from that mean is independent
+    of the border and of its scales, so it stays valid however those have moved.
     """
     margin = _eliminate(*posterior(layout, likelihood, linear, position, scales.priors))
     noise = (1 - relaxation**2) ** 0.5 * normal_page(seed[0], 0, linear.size, linear.dtype)

@@ -61,6 +61,7 @@ def _moves(design: Design, trials: Rows, successes: Rows, term: Term) -> Move:
         return design.totals(rows, term.factor, (*shape[:2], factor.levels))
 
     def by_effect(table: Array) -> Effects:
+        """A level counts towards a column by the square of its value, as in the curvature."""
         return table if values is None else product("wkl,lc->wkc", table, values**2)
 
     mean, prior = (jnp.broadcast_to(x, shape) for x in (term.prior.centre, 1 / variance))

@@ -34,6 +34,8 @@ class _Padded(NamedTuple):
 
 
 class _OneOf(StandardDeviation):
+    """The prior of whichever term the loop has reached."""
+
     def __init__(self, priors: Sequence[Hyperprior], number: Array) -> None:
         self.priors, self.number = priors, number
 
@@ -47,7 +49,7 @@ class Scales:
 
     def __init__(self, layout: Layout) -> None:
         self.priors: dict[str, Hyperprior] = {}
-        self._owner = np.zeros(layout.border, np.int32)
+        self._owner = np.zeros(layout.border, np.int32)  # of each effect: its term's number
         found: list[tuple[np.ndarray, Root]] = []
         for term in layout.model.terms:
             places, root = layout.in_border(term), term.prior.root(layout.model.gaps(term))
@@ -81,23 +83,24 @@ class Scales:
         if not self.priors:
             return effects, hypers
         terms, priors = self._terms, list(self.priors.values())
-        own = take(margin.corner.ravel(), self._pairs)
-        own = product("tia,tij,tjb->tab", terms.root, own, terms.root)
+        parts = take(margin.corner.ravel(), self._pairs)
+        precisions = product("tia,tij,tjb->tab", terms.root, parts, terms.root)  # of white effects
 
         def rescale(effects: Vector, one: tuple) -> tuple[Vector, Array]:
-            number, seed, sd, term, own = one
+            number, seed, sd, term, precision = one
             pull = margin.linear - product("ab,b->a", margin.corner, effects)
             white = product("ai,i->a", term.inverse, take(effects, term.places))
             linear = product("i,ia->a", take(pull, term.places), term.root)
-            linear += product("ab,b->a", own, white)
-            evidence = Evidence.of(linear[None, None], own[None, None])
+            linear += product("ab,b->a", precision, white)
+            evidence = Evidence.of(linear[None, None], precision[None, None])
             prior, gaps = Exchangeable(_OneOf(priors, number)), np.zeros((1, 1, 1))
             hyper, moved = update_hyper(seed, prior, gaps, {"sd": sd}, white[None, None], evidence)
             change = product("ia,a->i", term.root, moved[0, 0] - white)
             return effects.at[term.places].add(change, mode="promise_in_bounds"), hyper["sd"]
 
         numbers, seeds = np.arange(len(priors), dtype=np.int32), seeds_from(seed, len(priors))
-        effects, sds = lax.scan(rescale, effects, (numbers, seeds, self._sds(hypers), terms, own))
+        by_term = numbers, seeds, self._sds(hypers), terms, precisions
+        effects, sds = lax.scan(rescale, effects, by_term)
         return effects, hypers | {name: {"sd": sds[at]} for at, name in enumerate(self.priors)}
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 import pandas as pd
+from jaxtyping import PyTree
 
 from jaxrr.diagnostics import summarise
 from jaxrr.errors import InputError
@@ -27,7 +28,7 @@ BLOCK = 250  # draws of one chain between looks at the mixing
 CAREFUL_ACCEPTANCES = (0.95, 0.99)  # NUTS starts again with shorter steps after a divergence
 MOST_DIVERGING = 1e-3  # a smaller share of the draws is only counted
 FLOAT32_LIKELIHOOD = 2e4  # whose rounding is then about 0.01
-VARIATIONAL_DRAWS = 500  # for each chain
+VARIATIONAL_DRAWS = 500  # of each chain, at least
 # Gibbs crawls when the data hold less than this share of the information that ω does.
 LEAST_SHARE, LEAST_SHARE_WITH_VARIANCES = 0.2, 0.05
 
@@ -68,9 +69,8 @@ class Posterior:
 
     @property
     def warning(self) -> str | None:
-        if self.method == "variational":
-            unsettled = "The variational bound had not settled. Fit again with method='gibbs'."
-            return None if self.statistics["converged"].all() else unsettled
+        if not np.all(self.statistics.get("converged", True)):
+            return "The variational bound had not settled. Fit again with method='gibbs'."
         diverged = (
             f"{self.divergences} of the draws ended in a divergence, so the tails may be too "
             "short. Fit again with tighter priors, or fewer terms."
@@ -177,8 +177,14 @@ def sample_posterior(
     if options.calibrated and needs_calibration(data.records):
         check_memory(calibration_bytes(model), "Calibrating this fit to the design")
     finished: list[Posterior] = []
+    approximate = isinstance(engine, Variational)
+
+    def shown(tree: PyTree) -> PyTree:
+        """A variational fit's chains share their start, and are shown as one."""
+        return jax.tree.map(lambda x: x.reshape(1, -1, *x.shape[2:]), tree) if approximate else tree
 
     def posterior_of(draws: Position) -> Posterior:
+        draws = adjusted(shown(draws), model, data, options)
         return Posterior(structure, draws, {}, engine.name, 0, options.ess)
 
     def mixing(draws: Position) -> Mixing:
@@ -187,22 +193,20 @@ def sample_posterior(
         # The variances are few, and nearly always the slowest.
         if not (first := Mixing.of(draws.hypers)).is_good(options.ess):
             return first
-        finished.append(posterior_of(adjusted(draws, model, data, options)))
+        finished.append(posterior_of(draws))
         return finished[0].mixing
 
-    count, approximate = options.chains, isinstance(engine, Variational)
-    fixed = options.draws or (VARIATIONAL_DRAWS if approximate else None)
-    stopping = Stopping(None if fixed else mixing, options.ess, fixed or options.max_draws)
+    count, fixed = options.chains, options.draws
+    least = fixed or (VARIATIONAL_DRAWS if approximate else BLOCK)
+    stopping = Stopping(None if fixed else mixing, options.ess, least, fixed or options.max_draws)
     with jax.enable_x64(prepared.double), progress_bar(label, progress) as report:
         chains = run_chains(model, engine, count, seed, stopping, report)
         for acceptance in CAREFUL_ACCEPTANCES:
             if isinstance(engine, Nuts) and _diverged(chains.statistics):
                 careful = replace(engine, acceptance=acceptance)
                 chains = run_chains(model, careful, count, seed, stopping, report)
-        chains = chains.end_to_end() if approximate else chains
-        last = (
-            finished[0] if finished else posterior_of(adjusted(chains.draws, model, data, options))
-        )
-    posterior = replace(last, statistics=chains.statistics, iterations=chains.iterations)
+        last = finished[0] if finished else posterior_of(chains.draws)
+    iterations = chains.iterations * (count if approximate else 1)
+    posterior = replace(last, statistics=shown(chains.statistics), iterations=iterations)
     vars(posterior)["usual_summary"] = last.usual_summary  # of the same draws
     return posterior

@@ -17,8 +17,9 @@ from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import PyTree
 from threadpoolctl import ThreadpoolController
 
-# Each core has its own job, so XLA's splitting of small loops between threads only costs time.
 CPU_OPTIONS = {
+    "xla_backend_optimization_level": 1,  # compiles a sixth sooner, and runs as fast
+    # Each core has its own job, so splitting small loops between threads only costs time.
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
     "xla_cpu_prefer_vector_width": 512,
 }

@@ -43,14 +43,11 @@ class Chains(NamedTuple):
     statistics: dict[str, np.ndarray]
     iterations: int  # of each chain, after warm-up
 
-    def end_to_end(self) -> "Chains":
-        draws, statistics = jax.tree.map(lambda x: x.reshape(1, -1, *x.shape[2:]), self[:2])
-        return Chains(draws, statistics, jax.tree.leaves(draws)[0].shape[1])
-
 
 class Stopping(NamedTuple):
     mixing: Callable[[Position], Mixing] | None  # None to run to `most` whatever happens
     ess: float
+    least: int  # iterations before the first look, or in all if there is none
     most: int
 
 
@@ -117,7 +114,7 @@ def run_chains(
     state = map_jobs(_start, keys_from(seed, 0, count=starts), model, engine, job_bytes=job_bytes)
     state = jax.tree.map(lambda leaf: leaf.repeat(chains // starts, axis=0), state)
     blocks: list[PyTree] = []
-    done, thin, planned = 0, 1, engine.block if stopping.mixing else stopping.most
+    done, thin, planned = 0, 1, min(stopping.least, stopping.most)
     while done < planned:
         report(done, planned)
         if done // thin >= most_kept:

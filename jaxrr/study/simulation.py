@@ -85,6 +85,8 @@ def simulate(
         raise InputError("The design draws samples with no rows. Raise the fraction.")
     chosen = build_estimators(estimators, people, settings, pilots, level)
 
+    if folder is None and jax.process_count() > 1:
+        raise InputError("A study on several hosts needs a `folder` that all of them share.")
     store = Store(folder)
     identity = {
         "seed": int(seed),
