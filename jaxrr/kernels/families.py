@@ -13,6 +13,7 @@ from jaxtyping import Array, Float
 
 Steps = Float[Array, "step *cell"]
 Categories = Float[Array, "category *cell"]
+MOST_LOGIT = 28  # a second derivative takes the cube of the odds, which float32 must hold
 
 
 class Family(Protocol):
@@ -40,7 +41,7 @@ class Sequential:
     def probabilities(self, logits: Steps) -> Categories:
         reached, shares = jnp.ones_like(logits[0]), []
         for logit in logits:
-            odds = jnp.exp(jnp.minimum(logit, 80))
+            odds = jnp.exp(jnp.minimum(logit, MOST_LOGIT))
             shares.append(reached / (1 + odds))
             reached = shares[-1] * odds
         return jnp.stack([*shares, reached])

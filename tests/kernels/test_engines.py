@@ -134,3 +134,9 @@ def test_cutpoints_come_back_from_their_locations_and_gaps():
     model, effects = with_counts(model, counts[0]), {k: v[0] for k, v in truth.effects.items()}
     again = jax.jit(lambda effects: ordering.join(model, *ordering.split(model, effects)))(effects)
     np.testing.assert_allclose(again[0]["cutpoints"], effects["cutpoints"], atol=1e-5)
+
+
+def test_probabilities_keep_their_derivatives_at_extreme_logits():
+    logits = np.array([[-90, -50, -2, 3, 27, 35, 50, 70, 90]], np.float32)
+    slopes = jax.grad(lambda x: kernels.Sequential().probabilities(x)[1].sum())(logits)
+    np.testing.assert_allclose(slopes, special.expit(logits) * special.expit(-logits), atol=1e-6)

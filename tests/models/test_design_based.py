@@ -10,6 +10,7 @@ import jaxrr
 from jaxrr.models.calibration import _stretcher
 
 CLUSTERS, UNITS, WAVES = 150, 3, 2
+METHODS = "gibbs", "variational"
 FIXED = {"chains": 2, "draws": 1000, "ess": 100}
 
 
@@ -113,6 +114,19 @@ def test_a_long_run_is_thinned_and_a_second_fit_compiles_nothing(caplog):
         fit = jaxrr.fit("y ~ x", sample(1).head(700), ess=4500, max_draws=2000, seed=1)
     assert "Compiling" not in caplog.text
     assert fit.posterior.iterations > 1000 >= fit.draws["posterior"].sizes["draw"]
+
+
+def test_a_variational_fit_agrees_with_gibbs_and_keeps_to_the_same_rule():
+    table = sample(0, cluster_sd=0.7)
+    table["school"] = table["cluster"] % 12
+    exact, found = (jaxrr.fit("y ~ x + (1 | school)", table, method=m) for m in METHODS)
+    assert found.warning is None and found.draws["posterior"].sizes["chain"] == 1
+    assert 2000 <= found.draws["posterior"].sizes["draw"] <= 4000
+    exact, found = exact.summary(), found.summary()
+    error = exact["sd"] * (1 / exact["ess"] + 1 / found["ess"]) ** 0.5
+    assert (abs(found["mean"] - exact["mean"]) < 4 * error).all()
+    with pytest.warns(UserWarning, match="have not mixed"):
+        jaxrr.fit("y ~ x + (1 | school)", table, method="variational", draws=20)
 
 
 def test_the_stretch_is_the_square_root_however_large_the_design_effect():
