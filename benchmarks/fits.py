@@ -100,8 +100,7 @@ def _against_script(size: str) -> Comparison:
         "a tuned NumPyro script",
         peer + report["more"],
         2,
-        note=f"jaxrr reached {reached:.0f}; the peer ran {peer:.0f} s, and is extrapolated from "
-        + report["note"],
+        note=f"jaxrr reached {reached:.0f}; the peer ran {peer:.0f} s, and {report['note']}",
         peer_compile_seconds=report["compiling"],
         peak_gb=peak,
         peer_peak_gb=peer_peak,

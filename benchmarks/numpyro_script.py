@@ -19,6 +19,7 @@ from benchmarks.numpyro_runs import JUDGED_DRAWS, LONG_WARMUP, Sampler, least_si
 from jaxrr.runner.batches import cores, in_threads
 
 DRAWS = 1000  # over all chains
+LEAST_SIZE = 50  # that is sure enough to extrapolate from
 
 
 def main(survey: str, areas: str, ess: str, limit: str, result: str) -> None:
@@ -34,15 +35,23 @@ def main(survey: str, areas: str, ess: str, limit: str, result: str) -> None:
 
     runs = list(in_threads(chain, range(chains), chains))
     spent, count = time.perf_counter() - start, min(run.count for run in runs)
-    share, note = 1.0, "its pace, as if every draw were effective"
+    share, size, note = 1.0, np.inf, "is extrapolated as if every draw were effective"
     if count >= JUDGED_DRAWS:
         kept = [run.draws for run in runs]
         size = least_size(
             jax.tree.map(lambda *x: np.concatenate([one[:, :count] for one in x]), *kept)
         )
-        share, note = size / (chains * count), f"an effective size of {size:.0f}"
+        share, note = (
+            size / (chains * count),
+            f"is extrapolated from an effective size of {size:.0f}",
+        )
     draws = float(ess) / share / chains
     needed = max(run.warmup_seconds + draws * run.draw_seconds for run in runs)
+    if size < LEAST_SIZE:
+        needed, note = (
+            spent,
+            f"was stopped at an effective size of {size:.0f}: the ratio is a floor",
+        )
     report = {"more": needed - spent, "note": note, "compiling": sampler.compile_seconds}
     Path(result).write_text(json.dumps(report))
 
