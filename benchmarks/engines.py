@@ -19,6 +19,7 @@ import pandas as pd
 from numpyro.infer import MCMC, NUTS
 
 import jaxrr
+from benchmarks import inputs
 from benchmarks.measure import Comparison, quick, real_data, replicates, timed, wanted
 from jaxrr import datasets, diagnostics
 from jaxrr.models.spatial import adjacency_basis
@@ -170,6 +171,15 @@ def variational(folder: Path) -> Iterator[Comparison]:
     yield _limit(f"{VARIATIONAL}: worst SD", "% from Gibbs", 100 * worst, 15, note)
 
 
+def variational_by_row(job: str) -> Comparison:
+    given = inputs.continuous(2000 if quick() else 300_000)
+    ours, peer = (
+        _fit(given.formula, given.data, method=method, **given.roles)[1]
+        for method in ("variational", "gibbs")
+    )
+    return Comparison(job, "seconds", ours, "Gibbs", peer, note=f"{len(given.data):,} rows")
+
+
 def _limit(
     job: str, unit: str, ours: float, limit: float, note: str, least: bool = False
 ) -> Comparison:
@@ -202,6 +212,8 @@ def randomized_study(folder: Path) -> Iterator[Comparison]:
 def compare() -> Iterator[Comparison]:
     if wanted("0.2% outcome"):
         yield rare_outcome()
+    if wanted(job := "Variational fit, 50 continuous covariates"):
+        yield variational_by_row(job)
     if not (folder := real_data()):
         return
     timings = {"Nigeria regression": nigeria, "Cumulative fit": cumulative}

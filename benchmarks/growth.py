@@ -15,8 +15,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import jax
-import numpy as np
-import pandas as pd
 
 import jaxrr
 from benchmarks import inputs
@@ -24,7 +22,7 @@ from benchmarks.measure import Comparison, quick, run_process, wanted
 
 USUAL = {"rows": 100_000, "areas": 300, "waves": 12, "replicates": 10}
 QUICK = {"rows": 200, "areas": 12, "waves": 2, "replicates": 1}
-COVARIATES, ANSWERS_A_DOMAIN, GRID_WIDTH = 50, 5, 20
+ANSWERS_A_DOMAIN, GRID_WIDTH = 5, 20
 CHAIN = {"chains": 1, "warmup": 20, "draws": 250}
 
 Work = Callable[[], object]
@@ -59,12 +57,8 @@ def _measured(case: str, size: int) -> dict[str, float]:
 
 
 def _rows(rows: int) -> Work:
-    """Continuous covariates, so that no two rows collapse into a cell."""
-    rng, names = np.random.default_rng(0), [f"x{at}" for at in range(COVARIATES)]
-    data = pd.DataFrame(rng.normal(size=(rows, COVARIATES)), columns=names, copy=False)
-    data["y"] = rng.logistic(size=rows) < data @ rng.normal(0, 0.15, COVARIATES)
-    data["weight"] = rng.lognormal(0, 0.8, rows)
-    return lambda: jaxrr.fit(f"y ~ {' + '.join(names)}", data, weights="weight", **CHAIN)
+    given = inputs.continuous(rows)
+    return lambda: jaxrr.fit(given.formula, given.data, **given.roles, **CHAIN)
 
 
 def _panel(areas: int = 50, waves: int = 12) -> Work:

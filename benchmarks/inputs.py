@@ -104,3 +104,12 @@ def rare(rows: int) -> Input:
     chances = 1 / (1 + np.exp(6.4 - columns @ [0.5, -0.3, 0.2, 0, 0]))
     data = pd.DataFrame(columns, columns=names).assign(y=rng.binomial(1, chances))
     return Input(data, "y", names, "binary", {})
+
+
+def continuous(rows: int) -> Input:
+    """Fifty continuous covariates, so that no two rows collapse into a cell."""
+    rng, names = np.random.default_rng(0), [f"x{at}" for at in range(50)]
+    data = pd.DataFrame(rng.normal(size=(rows, len(names))), columns=names, copy=False)
+    data["y"] = rng.logistic(size=rows) < data @ rng.normal(0, 0.15, len(names))
+    data["weight"] = rng.lognormal(0, 0.8, rows)
+    return Input(data, "y", names, "binary", {"weights": "weight"})
