@@ -25,7 +25,7 @@ Sweep = Callable[[Array, Gram, dict[str, Effects], Position], Position]
 def gaussian_sweep(design: Design, trials: Rows, relaxation: float) -> Sweep:
     """`sweep(seed, gram, linear, position)`. `relaxation` is Adler's α."""
     model = design.model
-    layout = Layout(model)
+    layout, rows = Layout(model), design.rows // systems(model)
     scales = Scales(layout)
     rotations = {
         term.name: None if term.columns is None else _rotation(design, trials, term)
@@ -36,7 +36,7 @@ def gaussian_sweep(design: Design, trials: Rows, relaxation: float) -> Sweep:
     def in_system(seed: Array, gram: Gram, by_term: dict[str, Effects], now: Position) -> Position:
         likelihood, linear = layout.likelihood(gram), layout.pack(by_term)
         now = _draw_effects(seed[:2], layout, scales, likelihood, linear, now, relaxation)
-        return _update_hypers(seed[2:], layout, gram, likelihood, linear, rotations, now)
+        return _update_hypers(seed[2:], layout, gram, likelihood, linear, rotations, now, rows)
 
     def sweep(seed: Array, gram: Gram, linear: dict[str, Effects], position: Position) -> Position:
         seed = seeds_from(seed, systems(model), 2 + len(model.terms))
@@ -97,6 +97,7 @@ def _update_hypers(
     linear: Vector,
     rotations: dict[str, Array | None],
     position: Position,
+    rows: int,
 ) -> Position:
     """Those of each term in `rotations`, in turn, given the others' effects."""
     effects, hypers = dict(position.effects), dict(position.hypers)
@@ -108,7 +109,7 @@ def _update_hypers(
         evidence = _evidence(own_linear, layout.own_likelihood(gram, term), rotation)
         gaps, rotated = layout.model.gaps(term), _rotate(effects[name], rotation)
         hypers[name], moved = update_hyper(
-            own_seed, term.prior, gaps, hypers[name], rotated, evidence
+            own_seed, term.prior, gaps, hypers[name], rotated, evidence, rows
         )
         effects[name] = moved if rotation is None else _rotate(moved, rotation.T)
     return Position(effects, hypers)

@@ -17,6 +17,7 @@ from jaxrr.kernels.priors import Effects, Gaps, Hyper, Prior, Transition, lagged
 from jaxrr.random.uniform import uniform_page
 
 CANDIDATES = 16  # one vector register, and enough shrinking for a slice a thousandth wide
+MANY_ROWS = 100  # for each effect of a term
 EDGE = 1e-6  # keeps variances and their inverses finite in float32
 
 # A term's effects under every candidate at once. The last candidate is the present value.
@@ -86,9 +87,18 @@ def _filter(prior: Transition, linear: Tried, precision: Tried) -> _Filtered:
 
 
 def update_hyper(
-    seed: Array, prior: Prior, gaps: Gaps, hyper: Hyper, effects: Effects, evidence: Evidence
+    seed: Array,
+    prior: Prior,
+    gaps: Gaps,
+    hyper: Hyper,
+    effects: Effects,
+    evidence: Evidence,
+    rows: int = 0,
 ) -> tuple[Hyper, Effects]:
-    """Move each of a term's hyperparameters in turn, and its effects with them."""
+    """Move each of a term's hyperparameters in turn, and its effects with them.
+
+    An sd and its φ lie on a ridge, so they move twice if that is cheap beside a pass of `rows`.
+    """
     priors, groups = prior.hyperpriors, len(effects) if prior.each_wave else 1
     present, linear, precision = (
         part.reshape(len(effects), -1, 1) for part in (effects, *evidence[:2])
@@ -98,8 +108,9 @@ def update_hyper(
         named = zip(priors.items(), units[:, :, None], strict=True)
         return {name: one.from_unit(unit) for (name, one), unit in named}
 
-    def move(coordinate: Array, state: tuple[Array, Tried]) -> tuple[Array, Tried]:
-        uniforms = uniform_page(seed, coordinate, CANDIDATES * groups, effects.dtype)
+    def move(turn: Array, state: tuple[Array, Tried]) -> tuple[Array, Tried]:
+        coordinate = turn % len(priors)
+        uniforms = uniform_page(seed, turn, CANDIDATES * groups, effects.dtype)
         uniforms = uniforms.reshape(-1, groups)
         points = _shrinking(uniforms[1:], state[0][coordinate, :, 0])
         chosen = jnp.arange(len(priors))[:, None, None] == coordinate
@@ -117,8 +128,9 @@ def update_hyper(
         first = jnp.where(inside, jnp.arange(CANDIDATES), CANDIDATES - 1).min(axis=1)
         return _pick(units, first[None, :]), _pick(moved, first[:, None])
 
+    turns = len(priors) + 2 * (len(priors) > 1 and rows > MANY_ROWS * effects.size)
     units = jnp.stack([one.to_unit(hyper[name])[:, 0] for name, one in priors.items()])
-    units, present = lax.fori_loop(0, len(priors), move, (units, present))
+    units, present = lax.fori_loop(0, turns, move, (units, present))
     return natural(units), present.reshape(effects.shape)
 
 
