@@ -98,7 +98,6 @@ def _first_sites(design: Design, trials: Rows, successes: Rows, logits: Rows) ->
 
 
 @unbatched_on_cpu
-@jax.jit
 def _approximate(model: Model, start: Position) -> VariationalState:
     (design, trials, successes), layout = binomial_rows(model), Layout(model)
 

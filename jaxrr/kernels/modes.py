@@ -61,21 +61,20 @@ def first_axes(count: int, size: int, dtype: jnp.dtype) -> Axes:
     return 0.1 * jnp.eye(count, size, size - count, dtype)
 
 
-def refine_axes(density: Density, centre: Vector, axes: Axes) -> tuple[Axes, Vector]:
-    """Axes that are nearer one standard deviation long, and a step from the centre to the mean.
+def refine_axes(density: Density, centre: Vector, axes: Axes) -> Axes:
+    """Axes that are nearer one standard deviation long.
 
-    Both come from the gradients at the two ends of each axis, as those of the nearest Gaussian
+    They come from the gradients at the two ends of each axis, as those of the nearest Gaussian
     would. The axes span the last coordinates. Earlier ones must be standard normal given those,
     and the axes lean so as to follow their conditional mean.
     """
     count, size = axes.shape
     if not count:
-        return axes, jnp.zeros_like(centre)
+        return axes
     ends = lax.map(lambda end: density(centre + end)[1], jnp.concatenate([axes, -axes]))
     sound = jnp.isfinite(ends).reshape(2, count, -1).all(axis=(0, 2))[:, None]
     ahead, behind = jnp.split(jnp.nan_to_num(ends), 2)
     change = jnp.where(sound, (ahead - behind) / 2, 0)
-    slopes = jnp.where(sound, (ahead + behind) / 2 * axes, 0).sum(axis=1)
     with jax.default_matmul_precision("highest"):
         # An axis that ends where the density fails is cut to a quarter.
         curvature = -axes @ change.T + jnp.diag(jnp.where(sound[:, 0], 0, 16).astype(axes.dtype))
@@ -83,5 +82,4 @@ def refine_axes(density: Density, centre: Vector, axes: Axes) -> tuple[Axes, Vec
         own = axes[:, size - count :] @ axes[:, size - count :].T
         least = jnp.einsum("ia,ij,ja->a", vectors, own, vectors) / WIDEST_SD**2
         root = (vectors / jnp.sqrt(jnp.maximum(jnp.abs(values), least))[None]) @ vectors.T
-        axes = root @ axes.at[:, : size - count].add(change[:, : size - count])
-        return axes, jnp.clip(root @ slopes, -1, 1) @ axes
+        return root @ axes.at[:, : size - count].add(change[:, : size - count])

@@ -134,14 +134,13 @@ def _position(model: Model, geometry: Geometry, coordinates: Vector) -> Position
 
 
 @unbatched_on_cpu
-@jax.jit
 def _find_mode(model: Model, start: Position) -> tuple[Position, HMCState, Geometry]:
     target = _Target(model)
     expand_at = jax.jit(target.expand_at)
 
     def climb(turn: Array, carry: tuple) -> tuple[Position, HMCState, Geometry]:
         quadratic, origin = expand_at(carry[0])
-        axes = refine_axes(lambda x: _density(model, quadratic, x), origin, carry[2].axes)[0]
+        axes = refine_axes(lambda x: _density(model, quadratic, x), origin, carry[2].axes)
         geometry = Geometry(quadratic, origin, axes)
         peak = maximise(lambda x: _in_coordinates(model, geometry, x), jnp.zeros_like(origin))
         return _position(model, geometry, peak.point), HMCState(*peak), geometry
@@ -153,7 +152,6 @@ def _find_mode(model: Model, start: Position) -> tuple[Position, HMCState, Geome
 
 
 @unbatched_on_cpu
-@jax.jit
 def _transition(
     key: PRNGKeyArray, model: Model, geometry: Geometry, sampler: HMCState, step_size: Array
 ) -> tuple[Position, HMCState, NutsInfo]:

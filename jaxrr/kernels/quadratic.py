@@ -1,7 +1,7 @@
 """The effects given the hyperparameters, were the log likelihood quadratic.
 
 They are then Gaussian, so one factorization turns standard normals into effects and integrates
-the effects out. NUTS moves in those standard normals, and the variational fit draws them.
+the effects out. NUTS moves in those standard normals, and the variational fit climbs the integral.
 """
 
 from typing import NamedTuple

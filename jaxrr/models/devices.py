@@ -13,6 +13,7 @@ from jaxrr.models.records import Records
 from jaxrr.models.settings import Roles
 from jaxrr.randomized.misfit import fit_p_values, misfit_level, misfit_text
 from jaxrr.randomized.model import describe
+from jaxrr.survey.scaling import scaled_weights
 from jaxrr.tables.labels import Levels
 
 
@@ -60,11 +61,9 @@ def check_answers(design: Design, randomizer: Randomizer, records: Records) -> N
 
 def _effective_counts(records: Records, arms: int, answers: int) -> np.ndarray:
     """[arm, answer], where each arm's sum to Kish's effective size."""
-    arm, weights = records.index["arm"], records.weights / records.weights.max()
-    mass = weights * records.trials
-    counts = np.bincount(arm * answers + records.answers, mass, arms * answers).reshape(arms, -1)
-    squares = np.maximum(np.bincount(arm, weights * mass, arms), 1e-300)
-    return counts * (counts.sum(axis=1) / squares)[:, None]
+    arm, trials = records.index["arm"], records.trials
+    mass = scaled_weights(records.weights, trials, arm, None, "effective") * trials
+    return np.bincount(arm * answers + records.answers, mass, arms * answers).reshape(arms, -1)
 
 
 def true_categories(design: Design, roles: Roles) -> Levels:
