@@ -9,7 +9,7 @@ import pandas as pd
 from jaxrr.errors import InputError, listed
 from jaxrr.survey.hajek import Design, hajek, replicate_sd
 from jaxrr.survey.intervals import beta_interval, wald_interval
-from jaxrr.survey.replicates import replicate_columns, replicate_scales
+from jaxrr.survey.replicates import ReplicateColumns, scales_and_degrees, stated_scales
 from jaxrr.survey.weights import checked_weights, effective_size, row_number
 from jaxrr.tables import Missing, as_frame, empty_rows
 from jaxrr.tables.labels import MISSING, Levels, group_rows, identifier_codes, response_levels
@@ -40,15 +40,17 @@ def direct(
     """Hájek shares of each category in each domain of `by`, with design-based standard errors.
 
     The design is `strata` and `cluster`, or `replicate_weights` with a `replicate_method` ("brr",
-    "fay" with `fay`, "jackknife", "sdr", "bootstrap") or a `replicate_scale`. Rows that lack the
-    response or a `by` label stay in the design; `attrs["rows_left_out"]` counts them.
+    "fay" with `fay`, "jackknife", "sdr", "bootstrap") or a `replicate_scale`. A jackknife's scale
+    is read from its weights; once calibrated, a stratified or paired one needs `replicate_scale`.
+    Rows that lack the response or a `by` label stay in the design, and `attrs["rows_left_out"]`
+    counts them.
     The columns are those of `by`, then category, estimate, sd, lower, upper and sample_size.
     """
     by, replicates = _names("by", by), _names("replicate_weights", replicate_weights)
     _check_options(by, single_cluster, level, interval)
     replication = (replicate_method, fay, replicate_scale)
     if replicated := (replicate_weights is not None or any(x is not None for x in replication)):
-        scales = replicate_scales(len(replicates), *replication)
+        stated = stated_scales(len(replicates), *replication)
         if strata is not None or cluster is not None or weights is None:
             raise InputError(
                 "Replicate weights go with `weights`, and take the place of `strata` and `cluster`."
@@ -79,10 +81,9 @@ def direct(
 
     degrees = np.full(len(keys), np.inf)
     if replicated:
-        columns = replicate_columns(frame, replicates, row_weights)
-        sd, emptied = replicate_sd(answers, domains, estimate, zip(columns, scales, strict=True))
-        # A domain inside one cluster keeps its shares in every replicate that keeps it at all.
-        degrees = np.where(emptied & (sd.max(axis=1) < 1e-12), 0, len(replicates) - 1)
+        columns = ReplicateColumns(frame, replicates, row_weights)
+        scales, degrees = scales_and_degrees(columns, stated, domains, len(keys))
+        sd = replicate_sd(answers, domains, estimate, zip(columns, scales, strict=True))
     elif cluster is not None:
         degrees = _degrees_of_freedom(Design(len(frame), *design), domains, len(keys))
     if interval == "wald":

@@ -51,20 +51,18 @@ def replicate_sd(
     domains: np.ndarray,
     estimate: np.ndarray,
     replicates: Iterable[tuple[np.ndarray, float]],
-) -> tuple[np.ndarray, np.ndarray]:
+) -> np.ndarray:
     """The root of sum(scale * (replicate's share - estimate)²) over pairs of weights and scale.
 
-    A replicate that gives a domain no weight is left out there; the second result marks those
-    domains.
+    A replicate that gives a domain no weight is left out there.
     """
     n_domains, n_categories = estimate.shape
     cells = _cells(answers, domains, n_domains, n_categories)
-    variance, emptied = 0 * estimate, np.zeros(n_domains, bool)
+    variance = 0 * estimate
     for weights, scale in replicates:
         shares = _shares(_sums(cells, weights, n_domains, n_categories))
         variance += scale * np.nan_to_num(shares - estimate) ** 2
-        emptied |= np.isnan(shares[:, 0])
-    return np.sqrt(variance), emptied
+    return np.sqrt(variance)
 
 
 class Design:

@@ -1,20 +1,46 @@
-"""Replicate weights: their columns, and the scale of each in the variance."""
+"""Replicate weights: their columns, the scale of each in the variance, and degrees of freedom."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import lapack
 
 from jaxrr.errors import InputError, listed
+from jaxrr.survey.jackknife import jackknife_scales
 from jaxrr.survey.weights import checked_weights
 
 METHODS = ("brr", "fay", "jackknife", "sdr", "bootstrap")
+_RANK_TOLERANCE = 1e-5  # that of `degf` in R's survey
+_BLOCK_ROWS = 8192
 
 
-def replicate_scales(
+@dataclass
+class ReplicateColumns:
+    """The replicate weights, checked and converted one column at a time to spare memory."""
+
+    frame: pd.DataFrame
+    names: Sequence[str]
+    weights: np.ndarray
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        total = self.weights.sum()
+        for name in self.names:
+            # Calibration can make a replicate weight negative.
+            replicate = checked_weights(self.frame, name, allow_negative=True)
+            if not 0.1 < (ratio := replicate.sum() / total) < 10:
+                raise InputError(
+                    f"The replicate weights in {name!r} add up to {ratio:.3g} times the weights. "
+                    "Give whole weights on one scale: multiply replicate factors by the weight."
+                )
+            yield replicate
+
+
+def stated_scales(
     count: int, method: str | None, fay: float | None, scale: float | Sequence[float] | None
-) -> np.ndarray:
-    """What multiplies each replicate's squared deviation: by the method, or as stated."""
+) -> np.ndarray | None:
+    """What multiplies each replicate's squared deviation, or None where the weights must tell."""
     if count < 2:
         raise InputError("replicate_weights needs a list of two columns or more.")
     if (method is None) == (scale is None):
@@ -27,6 +53,8 @@ def replicate_scales(
             "replicate_method='fay' and Fay's coefficient go together. Give the coefficient from "
             "the survey's documentation, at least 0 and below 1, as in fay=0.5."
         )
+    if method == "jackknife":
+        return None
     if method is not None:
         return np.full(count, _method_scale(count, method, fay or 0))
     scales = np.asarray(scale, float)
@@ -38,26 +66,39 @@ def replicate_scales(
     return np.broadcast_to(scales, count)
 
 
-def replicate_columns(
-    frame: pd.DataFrame, names: Sequence[str], weights: np.ndarray
-) -> Iterator[np.ndarray]:
-    """One column at a time. Calibration can make a replicate weight negative."""
-    total = weights.sum()
-    for name in names:
-        replicate = checked_weights(frame, name, allow_negative=True)
-        if not 0.1 < (ratio := replicate.sum() / total) < 10:
-            raise InputError(
-                f"The replicate weights in {name!r} add up to {ratio:.3g} times the weights. Give "
-                "whole weights on one scale: multiply replicate factors by the weight."
-            )
-        yield replicate
+def scales_and_degrees(
+    columns: ReplicateColumns, scales: np.ndarray | None, domains: np.ndarray, n_domains: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The scales, read from a jackknife's weights if None, and each domain's degrees of freedom."""
+    rows = np.flatnonzero(columns.weights)
+    rows = rows[np.argsort(domains[rows], kind="stable")]
+    # Single precision halves the memory, and is far finer than the tolerances that follow.
+    replicates = np.empty((len(columns.names), len(rows)), np.float32)
+    for at, column in enumerate(columns):
+        replicates[at] = column[rows]
+    if scales is None:
+        scales = jackknife_scales(replicates, columns.weights[rows])
+    starts = np.searchsorted(domains[rows], np.arange(n_domains))
+    return scales, np.array([_degrees(one) for one in np.split(replicates, starts, axis=1)[1:]])
+
+
+def _degrees(replicates: np.ndarray) -> int:
+    """The rank of one domain's replicates[replicate, row], less 1."""
+    kept = np.count_nonzero(replicates, axis=1)
+    # Rows that are always dropped together are one cluster, whatever rank calibration gave them.
+    if kept.min() == 0 and (kept[kept > 0] == replicates.shape[1]).all():
+        return 0
+    tall = replicates.T if replicates.shape[1] > len(replicates) else replicates
+    blocks = (tall[at : at + _BLOCK_ROWS].astype(float) for at in range(0, len(tall), _BLOCK_ROWS))
+    products = np.asarray(sum(block.T @ block for block in blocks))
+    _, _, rank, _ = lapack.dpstrf(products, tol=_RANK_TOLERANCE**2 * products.max())
+    return rank - 1
 
 
 def _method_scale(count: int, method: str, fay: float) -> float:
     scales = {
         "brr": 1 / count,
         "fay": 1 / (count * (1 - fay) ** 2),
-        "jackknife": (count - 1) / count,
         "sdr": 4 / count,
         "bootstrap": 1 / (count - 1),
     }

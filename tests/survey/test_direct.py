@@ -48,7 +48,7 @@ R_ERRORS = [  # of categories 0 and 1 in domain 0, and category 2 in domain 1
     (replicated("sdr"), [0.0774799025, 0.1278655603, 0.0675477622]),
     (replicated("bootstrap"), [0.0414147499, 0.0683470169, 0.0361057976]),
     (replicated("fay", fay=0.3), [0.0553427875, 0.0913325431, 0.0482484016]),
-    (replicated("jackknife"), [0.1024962768, 0.1691502369, 0.0893572902]),
+    (replicated(replicate_scale=7 / 8), [0.1024962768, 0.1691502369, 0.0893572902]),
     (
         {"replicate_weights": JACKKNIFE, "replicate_scale": [2 / 3] * 15},
         [0.1393504802, 0.0906274778, 0.0792456051],
