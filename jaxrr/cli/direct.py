@@ -17,6 +17,7 @@ def direct(
     response: Annotated[str, Argument(help="The column of answers.")],
     *,
     weights: options.Weights = None,
+    frequencies: options.Frequencies = None,
     by: options.By = None,
     strata: options.Strata = None,
     cluster: options.Cluster = None,
@@ -38,16 +39,18 @@ def direct(
     out: options.Out = None,
     sheet: options.Sheet = None,
     decimal: options.Decimal = None,
-    encoding: options.Encoding = "utf-8",
+    encoding: options.Encoding = None,
+    header: options.Header = None,
 ) -> None:
     """Each domain's weighted shares from its own rows, with design-based intervals."""
     from jaxrr.survey.direct import direct
 
     options.check_table_output(out, data)
     table = direct(
-        options.table_file(data, sheet, decimal, encoding),
+        options.table_file(data, sheet, decimal, encoding, header),
         response,
         weights=weights,
+        frequencies=frequencies,
         by=options.names(by),
         strata=strata,
         cluster=cluster,

@@ -28,6 +28,7 @@ def fit(
         str, Option(help="binary, binomial, nominal, ordinal or cumulative.")
     ] = "binary",
     weights: options.Weights = None,
+    frequencies: options.Frequencies = None,
     area: Annotated[str | None, text_option("The column of areas.")] = None,
     time: Annotated[str | None, text_option("The column of waves: numbers or dates.")] = None,
     unit: Annotated[str | None, text_option("The column that follows a respondent.")] = None,
@@ -35,7 +36,7 @@ def fit(
     cluster: options.Cluster = None,
     trials: Annotated[str | None, text_option("Binomial: the column of trials.")] = None,
     adjacency: Annotated[
-        Path | None, text_option(f"A table of pairs of neighbours, or {US_STATES} (FIPS codes).")
+        Path | None, text_option(f"A table of pairs of neighbours, or {US_STATES}.")
     ] = None,
     order: options.Order = None,
     missing: options.Missing = None,
@@ -63,7 +64,8 @@ def fit(
     seed: options.Seed = 0,
     sheet: options.Sheet = None,
     decimal: options.Decimal = None,
-    encoding: options.Encoding = "utf-8",
+    encoding: options.Encoding = None,
+    header: options.Header = None,
 ) -> None:
     """Fit a small-area model to a survey, and save it for `jaxrr predict`."""
     formula, path = _formula_and_data([named_formula, formula, data, named_data])
@@ -73,17 +75,16 @@ def fit(
     if design is None and (arm or numbers):
         raise InputError("The device's probabilities and --arm need a --design.")
 
-    from jaxrr.datasets import state_adjacency
     from jaxrr.models.fitting import fit
     from jaxrr.tables import write_table
 
-    neighbours = options.table_file(adjacency, None, decimal, encoding)
+    neighbours = options.table_file(adjacency, None, decimal, encoding, None)
     with warnings.catch_warnings():
         for printed_below in (DataWarning, MixingWarning):
             warnings.simplefilter("ignore", printed_below)
         result = fit(
             formula,
-            options.table_file(path, sheet, decimal, encoding),
+            options.table_file(path, sheet, decimal, encoding, header),
             family.lower(),
             weights=weights,
             area=area,
@@ -92,9 +93,8 @@ def fit(
             strata=strata,
             cluster=cluster,
             trials=trials,
-            adjacency=state_adjacency(contiguous=False)
-            if str(adjacency) == US_STATES
-            else neighbours,
+            frequencies=frequencies,
+            adjacency=US_STATES if str(adjacency) == US_STATES else neighbours,
             order=options.labels(order),
             missing=options.missing_codes(missing),
             design=design_options.build_design(design, numbers, arm) if design else None,

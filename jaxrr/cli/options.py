@@ -24,6 +24,7 @@ def text_option(text: str, panel: str | None = None) -> Any:
 
 
 Weights = Annotated[str | None, text_option("The column of survey weights.")]
+Frequencies = Annotated[str | None, text_option("The column of answers that a row stands for.")]
 Strata = Annotated[str | None, text_option("The column of strata.")]
 Cluster = Annotated[str | None, text_option("The column of clusters.")]
 By = Annotated[Texts, text_option("Columns to estimate within, as state,week.")]
@@ -36,15 +37,18 @@ Out = Annotated[
 ]
 Sheet = Annotated[str | None, text_option("The sheet of an Excel file.", "Reading")]
 Decimal = Annotated[str | None, text_option("A text file's decimal mark: . or ,", "Reading")]
-Encoding = Annotated[str, text_option("A text file's encoding, if not UTF-8.", "Reading")]
+Encoding = Annotated[str | None, text_option("The text's encoding, if not UTF-8.", "Reading")]
+Header = Annotated[
+    Texts, text_option("The row of names, and any under it to skip, as 1,2.", "Reading")
+]
 
 
 def table_file(
-    path: Path | None, sheet: str | None, decimal: str | None, encoding: str
+    path: Path | None, sheet: str | None, decimal: str | None, encoding: str | None, header: Texts
 ) -> "TableFile | None":
     from jaxrr.tables import TableFile
 
-    return None if path is None else TableFile(path, sheet, decimal, encoding)
+    return None if path is None else TableFile(path, sheet, decimal, encoding, labels(header))
 
 
 def names(texts: Texts) -> list[str]:

@@ -22,6 +22,9 @@ def predict(
     rake: Annotated[Texts, text_option("Shares to add up to: CATEGORY=SHARE, or a table.")] = None,
     waves: Annotated[Texts, text_option("Waves for cells that have none, as 13,14.")] = None,
     finite: Annotated[bool | None, text_option("Add the population's own noise.")] = None,
+    extrapolate: Annotated[
+        Texts, text_option("Columns that may have values or labels unlike the survey's.")
+    ] = None,
     difference: Annotated[
         str | None, text_option("Each domain less its like with COLUMN=LABEL.")
     ] = None,
@@ -33,7 +36,8 @@ def predict(
     out: options.Out = None,
     sheet: options.Sheet = None,
     decimal: options.Decimal = None,
-    encoding: options.Encoding = "utf-8",
+    encoding: options.Encoding = None,
+    header: options.Header = None,
 ) -> None:
     """Estimates for any domains of a population, from a saved fit."""
     figures = Path(rake[0]) if rake and len(rake) == 1 and _is_path(rake[0]) else None
@@ -49,15 +53,18 @@ def predict(
 
     from jaxrr.models.storage import load
 
-    model, table = load(fit), options.table_file(cells, sheet, decimal, encoding)
+    model, table = load(fit), options.table_file(cells, sheet, decimal, encoding, header)
+    free = options.names(extrapolate)
     if rows:
-        options.deliver(model.predict(table, level=level, seed=seed), out)
+        estimates = model.predict(table, extrapolate=free, level=level, seed=seed)
+        options.deliver(estimates, out)
         return
     request: dict[str, Any] = {
         "by": options.names(by),
-        "rake": options.table_file(figures, None, decimal, encoding) or _shares(rake),
+        "rake": options.table_file(figures, None, decimal, encoding, None) or _shares(rake),
         "waves": options.labels(waves),
         "finite": finite,
+        "extrapolate": free,
         "seed": seed,
     }
     if references or change:

@@ -25,6 +25,7 @@ def prevalence(
     counts: Annotated[Texts, Option(help="LABEL=COUNT, once for each category.")] = None,
     answer: Annotated[str | None, Option(help="The column of answers.")] = None,
     weights: options.Weights = None,
+    frequencies: options.Frequencies = None,
     by: options.By = None,
     coding: design_options.Coding = None,
     missing: options.Missing = None,
@@ -45,7 +46,8 @@ def prevalence(
     out: options.Out = None,
     sheet: options.Sheet = None,
     decimal: options.Decimal = None,
-    encoding: options.Encoding = "utf-8",
+    encoding: options.Encoding = None,
+    header: options.Header = None,
 ) -> None:
     """Estimate the share who have a sensitive trait, from randomized answers."""
     from jaxrr.designs.parsing import literal
@@ -61,13 +63,14 @@ def prevalence(
         _check_counts([*(yes or ()), *(n or ())])
     with warnings.catch_warnings(action="ignore", category=DesignWarning):
         result = prevalence(
-            options.table_file(data, sheet, decimal, encoding),
+            options.table_file(data, sheet, decimal, encoding, header),
             answer,
             design=design_options.build_design(design, numbers, arm),
             yes=_one_or_all(yes),
             n=_one_or_all(n),
             counts=options.pairs("--counts", counts),
             weights=weights,
+            frequencies=frequencies,
             by=options.names(by) or None,
             coding=options.pairs("--coding", coding),
             missing=options.missing_codes(missing),

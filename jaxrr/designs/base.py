@@ -10,8 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from jaxrr.errors import InputError, listed
-from jaxrr.tables.missing import value_codes
-from jaxrr.tables.spelling import for_rows, plain, value_key
+from jaxrr.tables.spelling import code_of, for_rows, plain, value_key
 
 if TYPE_CHECKING:
     from jax import Array
@@ -131,13 +130,10 @@ def places(column: pd.Series, known: Mapping[Any, int], what: str, fix: str = ""
     A labelled column from Stata, SPSS or SAS goes by its labels or, if none is known, its codes.
     """
     lookup = {"": -1} | {label_key(label): place for label, place in known.items()}
-    codes = value_codes(column)
     rows, values = pd.factorize(column)
-    if not any(label_key(value) in lookup for value in values):
-        lookup |= {
-            label_key(label): lookup[code] for label, code in codes.items() if code in lookup
-        }
     found = [lookup.get(label_key(value)) for value in values]
+    if all(place is None for place in found):
+        found = [lookup.get(code_of(value)) for value in values]
     if strangers := [value for value, place in zip(values, found, strict=True) if place is None]:
         raise InputError(
             f"{what} has {listed(map(plain, strangers))}, but the design knows only"

@@ -1,12 +1,14 @@
 """Columns that are probably not what the analyst takes them for."""
 
 import re
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 
 from jaxrr.errors import InputError, listed
 from jaxrr.formulas.tokens import quoted
+from jaxrr.tables import as_numbers
 
 MOST_LEVELS = 1_000
 _FEW_VALUES = 12
@@ -36,7 +38,7 @@ def refuse_numbers_as_text(column: pd.Series) -> None:
     if numeric.all():
         raise InputError(
             f"column {column.name!r} holds numbers as text ({listed(labels)}). For one slope, "
-            f"convert it to numbers; for categories, write {as_factor}."
+            f"write as.numeric({quoted(column.name)}); for categories, write {as_factor}."
         )
     if numeric.sum() > max(_FEW_VALUES, 4 * (~numeric).sum()):
         raise InputError(
@@ -64,3 +66,19 @@ def notes_on_numbers(name: str, values: np.ndarray) -> list[str]:
                 "for no answer, declare it missing."
             )
     return notes
+
+
+def rounded_ranges(table: pd.DataFrame, names: Iterable[str]) -> dict[str, list[float]]:
+    """The least and greatest value of each of these columns, if it holds numbers.
+
+    They are rounded outwards, by up to 1% of the range, because they are saved with the fit and
+    the very highest income is one respondent's.
+    """
+    ranges = {}
+    for name in dict.fromkeys(names):
+        if np.isfinite(values := as_numbers(table[name])).all():
+            low, high = values.min(), values.max()
+            step = 10 ** (np.floor(np.log10(high - low or abs(high) or 1)) - 2)
+            ends = np.floor(low / step + 1e-6) * step, np.ceil(high / step - 1e-6) * step
+            ranges[name] = [float(f"{end:.15g}") for end in ends]
+    return ranges

@@ -13,10 +13,11 @@ from jaxrr.formulas.checks import (
     notes_on_numbers,
     refuse_many_levels,
     refuse_numbers_as_text,
+    rounded_ranges,
 )
 from jaxrr.formulas.collinearity import dependent_columns
 from jaxrr.formulas.columns import Product, empty_cells, lay_out
-from jaxrr.formulas.expressions import Column, columns_in
+from jaxrr.formulas.expressions import Column, column_roles, columns_in
 from jaxrr.formulas.inputs import Input, naming_failures
 from jaxrr.formulas.parsing import Formula, parse
 from jaxrr.formulas.patterns import covariate_columns, distinct_patterns
@@ -31,13 +32,15 @@ class Covariates:
     """Encodes rows as (column - centre) / scale, without a column for the intercept.
 
     Columns of zeros and ones keep centre 0 and scale 1. The others have SD 1 over the rows of
-    the fit, and mean 0 if the formula has an intercept.
+    the fit, and mean 0 if the formula has an intercept. `ranges` has the least and the greatest
+    value of each column of the table that enters as a number.
     """
 
     formula: Formula
     centre: np.ndarray
     scale: np.ndarray
     notes: list[str]
+    ranges: dict[str, list[float]]
     _inputs: dict[str, Input] = field(repr=False)
     _products: list[Product] = field(repr=False)
 
@@ -48,16 +51,19 @@ class Covariates:
 
     @classmethod
     def learn_and_encode(
-        cls, formula: Formula | str, frame: pd.DataFrame
+        cls, formula: Formula | str, frame: pd.DataFrame, frequencies: np.ndarray | None = None
     ) -> tuple[Self, np.ndarray, np.ndarray]:
-        """`learn`, and what `encode` gives for the same table, for the price of one."""
+        """`learn`, and what `encode` gives for the same table, for the price of one.
+
+        `frequencies` says how many answers each row stands for.
+        """
         formula = formula if isinstance(formula, Formula) else parse(formula)
         if not len(frame):
             raise InputError("The data have no rows.")
         columns = covariate_columns(frame, formula.variables)
         _refuse_identifiers_early(columns)
         index, patterns = distinct_patterns(columns)
-        counts = np.bincount(index)
+        counts = np.bincount(index, frequencies).astype(np.int64)
         inputs, values = {}, {}
         for label, expression in formula.inputs.items():
             inputs[label], values[label] = Input.learn(label, expression, patterns, counts)
@@ -65,7 +71,7 @@ class Covariates:
         products = lay_out(formula, inputs, widths)
         matrix = _empty_matrix(len(patterns), len(products))
         centre, scale = np.zeros(len(products)), np.ones(len(products))
-        shares = counts / len(frame)
+        shares = counts / counts.sum()
         for at, product in enumerate(products):
             column = product.values(inputs, values)
             centre[at], scale[at] = _centre_and_scale(column, shares, formula.intercept)
@@ -73,7 +79,8 @@ class Covariates:
         empty = {":".join(t): empty_cells([inputs[k] for k in t], values) for t in formula.terms}
         _refuse_collinear(matrix, formula.intercept, products, empty)
         notes = _notes(inputs, values, empty)
-        return cls(formula, centre, scale, notes, inputs, products), index, matrix
+        ranges = rounded_ranges(patterns, _roles(formula, inputs)["number"])
+        return cls(formula, centre, scale, notes, ranges, inputs, products), index, matrix
 
     def encode(self, frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         """Each row's pattern, as int32, and the float32 values [pattern, column]."""
@@ -101,6 +108,11 @@ class Covariates:
         for at, product in enumerate(self._products):
             terms.setdefault(product.term, []).append(at)
         return terms
+
+    @property
+    def roles(self) -> dict[str, list[str]]:
+        """The table's columns that are used as a "label", and those used as a "number"."""
+        return _roles(self.formula, self._inputs)
 
     @property
     def classed(self) -> set[str]:
@@ -134,6 +146,7 @@ class Covariates:
             "centre": self.centre.tolist(),
             "scale": self.scale.tolist(),
             "notes": list(self.notes),
+            "ranges": self.ranges,
         }
 
     @classmethod
@@ -150,9 +163,18 @@ class Covariates:
                 for one in saved["columns"]
             ]
             centre, scale = (np.array(saved[key], float) for key in ("centre", "scale"))
-            return cls(formula, centre, scale, list(saved["notes"]), inputs, products)
+            ranges = dict(saved.get("ranges", {}))
+            return cls(formula, centre, scale, list(saved["notes"]), ranges, inputs, products)
         except (KeyError, TypeError, AttributeError) as error:
             raise InputError(f"The saved covariates are damaged ({error!r}). Fit again.") from None
+
+
+def _roles(formula: Formula, inputs: Mapping[str, Input]) -> dict[str, list[str]]:
+    roles = {"label": formula.used_as("label"), "number": formula.used_as("number")}
+    for one in inputs.values():
+        bare = [name for name, role in column_roles(one.expression) if role is None]
+        roles["number" if one.levels is None and not one.memory else "label"] += bare
+    return roles
 
 
 def _refuse_identifiers_early(columns: pd.DataFrame) -> None:

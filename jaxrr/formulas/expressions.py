@@ -12,13 +12,28 @@ from typing import Any
 import numpy as np
 
 from jaxrr.errors import InputError
-from jaxrr.formulas.functions import FUNCTIONS, OPERATORS
+from jaxrr.formulas.functions import CLASSIFYING, FUNCTIONS, NEUTRAL, OPERATORS
 from jaxrr.formulas.scope import Scope
 from jaxrr.formulas.tokens import Token, spelled
+from jaxrr.tables.request import Role
 
 _CONSTANTS = {"TRUE": True, "FALSE": False, "True": True, "False": False, "Inf": np.inf}
 # Python's words for these bind as loosely as R's symbols do.
 _IN_PYTHON = {"^": "**", "&": "and", "|": "or", "!": "not", "%in%": "in"}
+
+# Functions of patsy, brms and other packages, and how jaxrr says the same.
+_ELSEWHERE = {
+    "Q": "Put a name with spaces in backticks, as in `my column`.",
+    "center": "Write scale(x, scale = FALSE).",
+    "standardize": "Write scale(x).",
+    "Treatment": 'For another baseline, write relevel(x, "label").',
+    "cr": "For a natural cubic spline, write ns(x, 4).",
+    "s": "For a smooth curve, write ns(x, 4).",
+    "mo": "For ordered categories, write ordered(x).",
+    "weights": "Name the column in weights=.",
+    "strata": "Name the column in strata=.",
+    "cluster": "Name the column in cluster=.",
+}
 
 
 @dataclass(frozen=True)
@@ -50,12 +65,18 @@ def parse_expression(tokens: Sequence[Token]) -> Expression:
         ) from None
 
 
-def columns_in(expression: Expression) -> Iterator[str]:
+def columns_in(expression: Expression) -> list[str]:
+    return [name for name, _ in column_roles(expression)]
+
+
+def column_roles(expression: Expression, role: Role = None) -> Iterator[tuple[str, Role]]:
+    """Each column, and whether the function around it takes it for labels or for numbers."""
     if isinstance(expression, Column):
-        yield expression.name
+        yield expression.name, role
     elif isinstance(expression, Call):
+        inner: Role = "label" if expression.function in CLASSIFYING else "number"
         for part in (*expression.arguments, *dict(expression.options).values()):
-            yield from columns_in(part)
+            yield from column_roles(part, None if expression.function in NEUTRAL else inner)
 
 
 def evaluate(expression: Expression, scope: Scope) -> Any:
@@ -105,6 +126,8 @@ def _option_name(token: Token) -> str:
 
 
 def _checked(call: Call) -> Call:
+    if advice := _ELSEWHERE.get(call.function):
+        raise InputError(f"{call.function}() is not written so here. {advice}")
     if call.function not in FUNCTIONS:
         raise InputError(
             f"{call.function}() is not among the functions that a formula may use "

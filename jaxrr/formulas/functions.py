@@ -11,10 +11,11 @@ import pandas as pd
 from jaxrr.errors import InputError, listed
 from jaxrr.formulas.bases import bs, ns, poly
 from jaxrr.formulas.checks import refuse_many_levels
-from jaxrr.formulas.scope import Scope, as_list, finite, is_labelled, numbers
+from jaxrr.formulas.scope import Scope, as_list, finite, has_codes, is_categorical, numbers
 from jaxrr.tables.labels import Levels
 from jaxrr.tables.labels.levels import is_ordered
-from jaxrr.tables.spelling import value_key
+from jaxrr.tables.numbers import as_numbers, counted_as
+from jaxrr.tables.spelling import Labelled, value_key
 
 
 def _elementwise(function: np.ufunc) -> Callable[..., Any]:
@@ -62,7 +63,10 @@ def _constants(scope: Scope, *values: Any) -> list:
 
 
 def _categorical(codes: np.ndarray, levels: Levels, ordered: bool, like: Any) -> pd.Series:
-    labelled = pd.Categorical.from_codes(codes, levels.labels, ordered)
+    # As objects, labelled values keep their codes.
+    coded = any(isinstance(one, Labelled) for one in levels.values)
+    labels = pd.Index(levels.values, dtype=object) if coded else levels.labels
+    labelled = pd.Categorical.from_codes(codes, labels, ordered)
     return pd.Series(labelled, name=getattr(like, "name", None))
 
 
@@ -85,9 +89,11 @@ def _factor(scope: Scope, x: Any, levels: Any = None, *, ordered: Any = None) ->
 
 def _relevel(scope: Scope, x: Any, ref: Any) -> pd.Series:
     column = _factor(scope, x)
-    labels = list(column.cat.categories)
-    labels.insert(0, labels.pop(_place(Levels(tuple(labels)), ref)))
-    return column.cat.reorder_categories(labels, ordered=False)
+    labels = column.cat.categories
+    first = _place(Levels(tuple(labels)), ref)
+    return column.cat.reorder_categories(
+        labels[[first, *np.delete(range(len(labels)), first)]], ordered=False
+    )
 
 
 def _cut(
@@ -116,22 +122,24 @@ def _cut(
 
 
 def _as_numeric(scope: Scope, x: Any) -> np.ndarray:
-    """An ordered categorical's ranks from 1, and else the numbers that the labels spell."""
-    ranked = (
-        isinstance(x, pd.Series) and is_ordered(x) and _spelled_numbers(x.cat.categories) is None
-    )
-    if saved := scope.remember(lambda: ranked and Levels.stated(x.cat.categories).to_json()):
-        return Levels.from_json(saved).codes(x) + 1.0
-    if is_labelled(x):
-        places, labels = pd.factorize(x)
-        if (spelled := _spelled_numbers(labels)) is not None:
-            return spelled[places]
-    return numbers(x)
+    """The numbers that labels spell, or else their codes, or else ordered categories' ranks."""
 
+    def learn() -> dict[str, Any] | None:
+        if not isinstance(x, pd.Series) or not is_ordered(x):
+            return None
+        spelled = not any(isinstance(value_key(label), str) for label in x.cat.categories)
+        return None if spelled else Levels.stated(x.cat.categories).to_json()
 
-def _spelled_numbers(labels: pd.Index) -> np.ndarray | None:
-    keys = [value_key(label) for label in labels]
-    return None if any(isinstance(key, str) for key in keys) else np.array(keys, float)
+    if not (saved := scope.remember(learn)):
+        spelled = as_numbers(x) if is_categorical(x) and x.dtype.kind == "O" else np.nan
+        return numbers(x) if np.isnan(spelled).any() else np.asarray(spelled)
+    scale = Levels.from_json(saved)
+    if np.isnan(codes := np.array(counted_as(scale.values), float)).any():
+        return scale.codes(x) + 1.0
+    places = scale.codes(x, unseen="mark")
+    values = np.where(places < 0, as_numbers(x), codes[places])
+    scale.refuse_unseen(x, np.isnan(values))
+    return values
 
 
 def _place(levels: Levels, label: Any) -> int:
@@ -145,7 +153,8 @@ def _comparable(scope: Scope, x: Any, constants: list, ranks: bool = False) -> t
     """A column and constants as numbers: themselves, or places among the column's labels."""
 
     def learn() -> dict[str, Any] | None:
-        if not is_labelled(x) and not any(isinstance(one, str) for one in constants):
+        counted = not is_categorical(x) or (ranks and has_codes(x))
+        if counted and not any(isinstance(one, str) for one in constants):
             return None
         if ranks and not is_ordered(pd.Series(x)):
             raise InputError("only numbers and ordered categories can be compared with < and >.")
@@ -193,6 +202,10 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "as.numeric": _as_numeric,
     "c": _constants,
 }
+
+# Those that take their first argument for categories, and those that take it as it comes.
+CLASSIFYING = ("factor", "as.factor", "C", "ordered", "relevel")
+NEUTRAL = ("I", "Eq", "NotEq", "In")
 
 # Under the names of their nodes in Python's syntax tree.
 OPERATORS: dict[str, Callable[..., Any]] = {

@@ -11,7 +11,7 @@ import pandas as pd
 from jaxrr.errors import InputError
 from jaxrr.formulas.checks import identifier_error, refuse_many_levels, refuse_numbers_as_text
 from jaxrr.formulas.expressions import Expression, evaluate
-from jaxrr.formulas.scope import Scope, finite, is_labelled
+from jaxrr.formulas.scope import Scope, finite, is_categorical
 from jaxrr.formulas.tokens import quoted
 from jaxrr.tables.labels import Levels
 from jaxrr.tables.labels.levels import is_ordered
@@ -40,7 +40,7 @@ class Input:
             value = evaluate(expression, scope)
             if np.shape(value)[:1] != (len(patterns),) or isinstance(value, list):
                 raise InputError("it must give a value for each row.")
-            if is_labelled(value):
+            if is_categorical(value):
                 levels = _levels(value, counts.sum())
                 learnt = cls(label, expression, scope.memory, levels, is_ordered(value))
             elif value.dtype.kind == "b":

@@ -6,12 +6,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from jaxrr.errors import InputError
-from jaxrr.formulas.expressions import Expression, columns_in, parse_expression
+from jaxrr.formulas.expressions import Expression, column_roles, columns_in, parse_expression
 from jaxrr.formulas.tokens import Token, closing, spelled, tokenize
+from jaxrr.tables.request import Role
 
 MOST_COLUMNS = 2_000
 _MOST_PRODUCTS = 50_000
 _TERM_OPERATORS = set("+-*/:^()")
+# What brms and glm put beside the response.
+_ON_THE_LEFT = {
+    "weights": "Name the column of weights in weights=, or that of counts in frequencies=.",
+    "trials": "For a count out of n, give family='binomial' and trials=.",
+    "cbind": "For successes and failures, give family='binomial' and their sum in trials=.",
+}
 Group = tuple[str, ...]
 
 
@@ -26,6 +33,11 @@ class Formula:
     intercept: bool
     terms: tuple[tuple[str, ...], ...]
     inputs: dict[str, Expression] = field(repr=False, compare=False)
+
+    def used_as(self, role: Role) -> list[str]:
+        """The columns that a function of the formula takes for labels, or for numbers."""
+        uses = [use for expression in self.inputs.values() for use in column_roles(expression)]
+        return [name for name, used in uses if used == role]
 
 
 def parse(text: str) -> Formula:
@@ -60,10 +72,10 @@ def _sides(tokens: list[Token]) -> tuple[str, list[Token]]:
     if len(tildes) != 1 or tildes[0] in (0, len(tokens) - 1):
         raise InputError("write the response, one ~ and the terms: 'y ~ sex + age', or 'y ~ 1'.")
     if tildes[0] != 1 or tokens[0].kind != "name":
-        raise InputError(
-            f"the response {spelled(tokens[: tildes[0]])} must be one column, in backticks if its "
-            "name has spaces. Compute it in the data first; for a count out of n, use trials=."
-        )
+        left = tokens[: tildes[0]]
+        advice = " ".join(_ON_THE_LEFT[one.text] for one in left if one.text in _ON_THE_LEFT)
+        usual = "Put a name with spaces in backticks, and compute anything else in the data first."
+        raise InputError(f"the response {spelled(left)} must be one column. {advice or usual}")
     return tokens[0].name, tokens[2:]
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from jaxrr.errors import InputError
-from jaxrr.formulas.scope import is_labelled
+from jaxrr.formulas.scope import is_categorical
 from jaxrr.tables import require_columns
 from jaxrr.tables.labels import group_rows
 
@@ -18,6 +18,8 @@ def covariate_columns(frame: pd.DataFrame, variables: Sequence[str]) -> pd.DataF
     columns = require_columns(frame, variables)[list(variables)].infer_objects()
     for name, column in columns.items():
         _refuse_gaps(name, column.isna().to_numpy(), "missing")
+        if column.dtype.kind == "O" and pd.api.types.infer_dtype(column) == "decimal":
+            columns[name] = column = column.astype(float)
         if column.dtype.kind == "f":
             _refuse_gaps(name, np.isinf(column.to_numpy()), "infinite")
     return columns
@@ -25,7 +27,7 @@ def covariate_columns(frame: pd.DataFrame, variables: Sequence[str]) -> pd.DataF
 
 def distinct_patterns(columns: pd.DataFrame) -> tuple[np.ndarray, pd.DataFrame]:
     """Each row's pattern, and the patterns. Rows that hardly repeat are left as they are."""
-    labelled = [name for name in columns if is_labelled(columns[name])]
+    labelled = [name for name in columns if is_categorical(columns[name])]
     by_label, labels = group_rows(columns, labelled)
     if (by_label < 0).any():
         for name in labelled:

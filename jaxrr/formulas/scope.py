@@ -7,6 +7,10 @@ import numpy as np
 import pandas as pd
 
 from jaxrr.errors import InputError, listed
+from jaxrr.tables import as_numbers
+from jaxrr.tables.spelling import Labelled
+
+_MOST_ROWS = 10**8
 
 
 class Scope:
@@ -25,16 +29,26 @@ class Scope:
 
     def on_all_rows(self, values: Any) -> np.ndarray:
         assert self._counts is not None
+        if self._counts.sum() > _MOST_ROWS:
+            raise InputError(
+                f"it takes up to {_MOST_ROWS:,} answers. Compute it as a column first."
+            )
         return np.repeat(finite(values), self._counts)
 
 
-def is_labelled(value: Any) -> bool:
+def is_categorical(value: Any) -> bool:
     return isinstance(value, pd.Series) and value.dtype.kind not in "biuf"
+
+
+def has_codes(value: Any) -> bool:
+    """Whether it is a column of labelled values from Stata, SPSS or SAS."""
+    categories = getattr(getattr(value, "dtype", None), "categories", ())
+    return any(isinstance(one, Labelled) for one in categories)
 
 
 def numbers(value: Any) -> np.ndarray:
     """In float64, so that arithmetic on small integer types cannot overflow."""
-    if is_labelled(value):
+    if is_categorical(value) and not has_codes(value):
         found = pd.Series(value.head(1000).unique(), dtype=object)
         words = found[pd.to_numeric(found, errors="coerce").isna()]
         raise InputError(
@@ -43,7 +57,7 @@ def numbers(value: Any) -> np.ndarray:
         )
     if isinstance(value, str | list):
         raise InputError(f"{value!r} stands where a number or a column should.")
-    return np.asarray(value, float)
+    return as_numbers(value) if isinstance(value, pd.Series) else np.asarray(value, float)
 
 
 def finite(value: Any) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jaxrr.errors import InputError, listed
+from jaxrr.models.agreement import check_agreement
 from jaxrr.models.domains import RESULT_COLUMNS, summary_of
 from jaxrr.models.labelling import previous_labels
 from jaxrr.models.poststratification import Request, domain_parts
@@ -32,7 +33,11 @@ def survey_of(fit: "Fit", data: Any) -> Survey:
         return fit.survey
     roles = {one.name: fit.settings[one.name] for one in fields(Roles) if one.name in fit.settings}
     roles["order"] = None if fit.encoding.family == "binomial" else fit.encoding.categories.values
-    return read_survey(data, Roles(**roles))
+    survey = read_survey(data, Roles(**roles))
+    check_agreement(
+        fit.encoding, survey.frame, "the data", [roles.get("unit"), roles.get("cluster")]
+    )
+    return survey
 
 
 def check(
@@ -88,5 +93,5 @@ def _with_columns(fit: "Fit", survey: Survey, by: list[str], data: Any) -> pd.Da
             f"The fit keeps only the columns {listed(frame, 20)}. To check by {listed(others)}, "
             "give the survey again, as `data`."
         )
-    extra = as_frame(data, columns=others, missing=fit.settings["missing"])
+    extra = as_frame(data, columns=others, missing=fit.settings["missing"], labels=others)
     return frame.join(extra.reset_index(drop=True))

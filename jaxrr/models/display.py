@@ -69,7 +69,7 @@ def _model(fit: "Fit") -> str:
 
 def _data(fit: "Fit") -> str:
     parts = [f"{fit.rows:,} rows used, {sum(fit.dropped.values()):,} dropped"]
-    roles = ("weights", "unit", "strata", "cluster")
+    roles = ("weights", "frequencies", "unit", "strata", "cluster")
     parts += [f"{role}: {fit.settings[role]}" for role in roles if fit.settings.get(role)]
     return "; ".join(parts)
 

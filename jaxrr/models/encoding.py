@@ -47,10 +47,14 @@ class Encoding:
         return np.zeros(1) if self.waves is None else self.waves.position(self.waves.labels)
 
     @property
+    def grouped(self) -> list[str]:
+        """The columns of the area and of the groups."""
+        return [name for grouping in self.groups.values() for name in grouping.levels]
+
+    @property
     def columns(self) -> list[str]:
         """Those that a table needs for predictions, apart from the wave."""
-        grouped = [name for grouping in self.groups.values() for name in grouping.levels]
-        return list(dict.fromkeys([*self.covariates.formula.variables, *grouped]))
+        return list(dict.fromkeys([*self.covariates.formula.variables, *self.grouped]))
 
     def locate(self, frame: pd.DataFrame, what: str) -> Located:
         """Codes for a table whose waves, groups and areas may be new to the fit."""
@@ -76,25 +80,4 @@ class Encoding:
             )
             index["wave"][new] = len(times) + codes
             times = np.concatenate([times, others])
-        if self.area is not None:
-            self._check_new_areas(frame[self.area], index["area"] >= len(self.groups["area"]), what)
         return Located(index, values, times)
-
-    def _check_new_areas(self, column: pd.Series, new: np.ndarray, what: str) -> None:
-        """A new area gets an estimate, but one that is only spelled otherwise must not."""
-        if not new.any():
-            return
-        known = self.groups["area"].levels[str(self.area)]
-        found = f"{self.area} {listed(column[new].unique())} in {what}"
-        if self.edges is not None:
-            raise InputError(
-                f"{found} is not in the fit's adjacency ({listed(known.values)}). Use the same "
-                "labels, or list it in the adjacency and fit again."
-            )
-        absent = np.delete(known.labels, np.unique(known.codes(column[~new])))
-        if len(absent):
-            raise InputError(
-                f"{found} is not in the survey, while the survey's {listed(absent)} is not in "
-                f"{what}. If these are the same areas, spell them alike. If not, include the "
-                "survey's areas too."
-            )

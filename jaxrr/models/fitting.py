@@ -28,6 +28,7 @@ def fit(
     strata: str | None = None,
     cluster: str | None = None,
     trials: str | None = None,
+    frequencies: str | None = None,
     adjacency: Any = None,
     order: Sequence[Any] | None = None,
     missing: Missing = (),
@@ -57,7 +58,8 @@ def fit(
             "cumulative" (proportional odds).
         weights, area, time, unit, strata, cluster, trials: names of columns. With `unit` and
             `time`, each answer depends on that unit's previous one.
-        adjacency: pairs of neighbouring areas' labels, which add a spatial term.
+        frequencies: a column that says how many like answers each row stands for.
+        adjacency: pairs of neighbouring areas' labels, or "us-states", which add a spatial term.
         order: the response's categories, from lowest to highest.
         missing: codes that stand for no answer, such as [-99], or a mapping of them by column.
         design: the randomized-response design that the answers came through. The model, and

@@ -15,7 +15,7 @@ from jaxrr.models.posterior import Posterior, thinned
 from jaxrr.models.prediction import extended, lay_out, predict, with_own_noise
 from jaxrr.models.sample_sizes import SampleSizes
 from jaxrr.survey.weights import row_number
-from jaxrr.tables import as_frame, require_columns
+from jaxrr.tables import as_frame, as_numbers, require_columns
 from jaxrr.tables.columns import matching_columns
 from jaxrr.tables.labels import group_rows
 from jaxrr.tables.spelling import blank_rows
@@ -59,7 +59,7 @@ def read_cells(
 
 def _counts(frame: pd.DataFrame, count: str) -> np.ndarray:
     column = require_columns(frame, [count], WHAT)[count]
-    counts = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+    counts = as_numbers(column)
     if (bad := ~((counts >= 0) & np.isfinite(counts))).any():
         raise InputError(
             f"Row {row_number(frame.index, bad.argmax())} of {WHAT} has {count} "

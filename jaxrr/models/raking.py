@@ -52,7 +52,11 @@ def _targets(domains: Domains, figures: Any) -> tuple[np.ndarray, np.ndarray]:
     """Each domain's group, and each group's shares, NaN where none is given."""
     if isinstance(figures, Mapping):
         figures = pd.DataFrame({"category": list(figures), "estimate": list(figures.values())})
-    table = require_columns(as_frame(figures), ["category", "estimate"], "the figures to rake to")
+    table = require_columns(
+        as_frame(figures, labels=[*domains.keys, "category"], numbers=["estimate"]),
+        ["category", "estimate"],
+        "the figures to rake to",
+    )
     names = [name for name in table if name not in RESULT_COLUMNS]
     keys = require_columns(domains.keys, names, "`by`, which must hold the figures' columns")
     row_group, group = np.zeros(len(table), int), np.zeros(len(keys), int)

@@ -47,8 +47,7 @@ def marginal_effects(
     frame, weights = survey.frame.take(records.rows), records.weights * records.trials
     posterior = fit.without_previous or fit.posterior
     # A value between two waves or two areas would be a new one, with a random effect of its own.
-    grouped = {name for grouping in fit.encoding.groups.values() for name in grouping.levels}
-    classes = {*covariates.classed, *grouped, fit.encoding.time}
+    classes = {*covariates.classed, *fit.encoding.grouped, fit.encoding.time}
 
     def average(name: str, scenario: _Scenario) -> Domains:
         counts = weights / scenario.width

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from jaxrr.models import checking, display, respondents
+from jaxrr.models.agreement import Extrapolate, check_agreement, freed_columns
 from jaxrr.models.domains import Domains, summary_of, with_warning
 from jaxrr.models.encoding import Encoding
 from jaxrr.models.posterior import Posterior
@@ -114,6 +115,7 @@ class Fit:
         rake: Any = None,
         waves: Sequence[Any] | None = None,
         finite: bool | None = None,
+        extrapolate: Extrapolate = False,
         level: float = 0.95,
         seed: int = 0,
     ) -> pd.DataFrame:
@@ -125,8 +127,10 @@ class Fit:
         gives people for shares, and `cv` adds the coefficient of variation. `rake` is national
         shares for the domains to add up to. `finite` adds the population's own noise to the
         intervals, as is the default unless the counts are too small to be people.
+        `extrapolate` names columns whose values may lie far outside the survey's, or whose labels
+        may be new although some of the survey's are absent. True allows any number.
         """
-        request = read_cells(self.encoding, self._table(cells, "the cells"), count, by, waves)
+        request = self._request(self._table(cells, by, count), count, by, waves, extrapolate)
         parts = self._parts(request, finite, seed)
         if rake is not None:
             parts = iter([raked(joined(list(parts)), rake)])
@@ -143,20 +147,25 @@ class Fit:
         rake: Any = None,
         waves: Sequence[Any] | None = None,
         finite: bool | None = None,
+        extrapolate: Extrapolate = False,
         seed: int = 0,
     ) -> Domains:
         """The draws behind `poststratify`, for differences, changes and anything else."""
-        request = read_cells(self.encoding, self._table(cells, "the cells"), count, by, waves)
+        request = self._request(self._table(cells, by, count), count, by, waves, extrapolate)
         domains = joined(list(self._parts(request, finite, seed)))
         return domains if rake is None else raked(domains, rake)
 
-    def predict(self, rows: Any, *, level: float = 0.95, seed: int = 0) -> pd.DataFrame:
-        """The probability of each category for each row. `row` counts the rows from 0."""
-        frame, time = self._table(rows, "the rows"), self.encoding.time
+    def predict(
+        self, rows: Any, *, extrapolate: Extrapolate = False, level: float = 0.95, seed: int = 0
+    ) -> pd.DataFrame:
+        """The probability of each category for each row. `row` counts the rows from 0.
+
+        `extrapolate`, `level` and `seed` are as for `poststratify`.
+        """
+        frame, time = self._table(rows, (), None, "the rows"), self.encoding.time
         numbered = frame.assign(**{" row": np.arange(len(frame))})
-        request = read_cells(
-            self.encoding, numbered, None, [" row", *([time] if time else [])], None
-        )
+        by = [" row", *([time] if time else [])]
+        request = self._request(numbered, None, by, None, extrapolate)
         table = summary_of(self._parts(request, False, seed), level, cv=False)
         return table.drop(columns="sample_size").rename(columns={" row": "row"})
 
@@ -189,12 +198,33 @@ class Fit:
 
         save(self, path)
 
-    def _table(self, table: Any, what: str) -> pd.DataFrame:
+    def _table(
+        self, table: Any, by: str | Sequence[str], count: str | None, what: str = "the cells"
+    ) -> pd.DataFrame:
         """Read with the survey's missing codes, by covariate: in new rows too, -99 is no age."""
-        frame, codes = as_frame(table, what=what), self.settings["missing"]
-        codes = codes if isinstance(codes, dict) else dict.fromkeys(self.encoding.columns, codes)
+        encoding, codes = self.encoding, self.settings["missing"]
+        numbers = [count, *encoding.covariates.roles["number"]]
+        labels = [*([by] if isinstance(by, str) else by or ()), *encoding.columns, encoding.time]
+        labels = [name for name in labels if name not in numbers or name in encoding.grouped]
+        frame = as_frame(table, labels=labels, numbers=numbers, what=what)
+        codes = codes if isinstance(codes, dict) else dict.fromkeys(encoding.columns, codes)
         codes = {name: one for name, one in codes.items() if matching_columns(list(frame), name)}
         return as_frame(frame, missing=codes)
+
+    def _request(
+        self,
+        cells: pd.DataFrame,
+        count: str | None,
+        by: str | Sequence[str],
+        waves: Sequence[Any] | None,
+        extrapolate: Extrapolate,
+    ) -> Request:
+        request = read_cells(self.encoding, cells, count, by, waves)
+        # People and clusters that the survey never met are to be expected.
+        sampled = self.settings.get("unit"), self.settings.get("cluster")
+        free = [*freed_columns(self.encoding, extrapolate), *sampled]
+        check_agreement(self.encoding, request.cells, "the cells" if count else "the rows", free)
+        return request
 
     def _parts(self, request: Request, finite: bool | None, seed: int) -> Iterator[Domains]:
         known = "previous" in request.cells or self.without_previous is None

@@ -29,6 +29,7 @@ class Roles:
     strata: str | None = None
     cluster: str | None = None
     trials: str | None = None
+    frequencies: str | None = None
     adjacency: Any = None
     order: Sequence[Any] | None = None
     missing: Missing = ()
@@ -37,11 +38,26 @@ class Roles:
 
     def __post_init__(self) -> None:
         check_choice("family", self.family, FAMILIES)
-        for role in ("weights", "area", "time", "unit", "strata", "cluster", "trials"):
+        for role in (
+            "weights",
+            "area",
+            "time",
+            "unit",
+            "strata",
+            "cluster",
+            "trials",
+            "frequencies",
+        ):
             if not isinstance(getattr(self, role), str | None):
                 raise InputError(f"Give {role} as the name of one column.")
         if (self.family == "binomial") != (self.trials is not None):
             raise InputError("family='binomial' and trials go together. Give both or neither.")
+        if self.frequencies is not None and (self.trials is not None or self.unit is not None):
+            raise InputError(
+                "`frequencies` is for rows that stand for several people's like answers. With "
+                "`trials` a row has its count already, and with `unit` it is one person's: leave "
+                "one of them out."
+            )
         if self.adjacency is not None and self.area is None:
             raise InputError("An adjacency needs `area`, the column that holds its labels.")
         if isinstance(self.design, str):

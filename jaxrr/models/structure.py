@@ -159,7 +159,7 @@ def build_structure(survey: Survey, options: Options) -> Structure:
     order = np.arange(categories)
     if encoding.family == "nominal" and not options.published:
         # A rare category early in the stick mixes badly.
-        order = np.argsort(-np.bincount(records.answers, minlength=categories), kind="stable")
+        order = np.argsort(-np.bincount(records.answers, records.trials, categories), kind="stable")
     model = replace(model, device=device_of(encoding, tuple(order)))
     # A prior on the intercept is on the user's scale only if the columns keep their own zero.
     centred = not (priors.keys() & {"Intercept", "cutpoints"} and covariates.centre.any())

@@ -8,15 +8,17 @@ import pandas as pd
 
 from jaxrr.errors import InputError, listed
 from jaxrr.formulas import Covariates, Formula, parse
+from jaxrr.models.adjacency import read_adjacency
 from jaxrr.models.devices import decoded, meet, true_categories
 from jaxrr.models.encoding import Encoding
 from jaxrr.models.groups import Grouping
 from jaxrr.models.records import Records, combinations, previous_answers, previous_records
 from jaxrr.models.settings import Roles
-from jaxrr.models.spatial import read_adjacency
-from jaxrr.survey.weights import checked_weights, row_number
-from jaxrr.tables import as_frame, empty_rows
-from jaxrr.tables.labels import Levels, Waves, identifier_codes, response_levels
+from jaxrr.survey.responses import response_levels
+from jaxrr.survey.weights import checked_frequencies, checked_weights, row_number
+from jaxrr.tables import as_frame, as_numbers, empty_rows
+from jaxrr.tables.labels import Levels, Waves, identifier_codes
+from jaxrr.tables.missing import missing_but_for
 from jaxrr.tables.spelling import blank_rows
 
 MOST_CATEGORIES = 30
@@ -30,6 +32,24 @@ class Survey(NamedTuple):
     frame: pd.DataFrame  # the rows that were kept
     dropped: dict[str, int]  # rows left out, by the first column that they lack
 
+    def expanded(self) -> "Survey":
+        """With a row for each of the answers that a row's frequency stands for."""
+        records = self.records.take(
+            np.arange(len(self.records)).repeat(self.records.trials.astype(int))
+        )
+        single = replace(records, rows=np.arange(len(records)), trials=np.ones(len(records)))
+        return self._replace(records=single, frame=self.frame.take(records.rows))
+
+
+def column_roles(roles: Roles) -> dict[str, Any]:
+    """The columns that are read as `labels` and those that are read as `numbers`."""
+    formula = parse(roles.formula)
+    labels = [roles.area, roles.time, roles.unit, roles.strata, roles.cluster]
+    labels += [*formula.used_as("label"), *(name for group in formula.groups for name in group)]
+    numbers = [roles.weights, roles.frequencies, roles.trials, *formula.used_as("number")]
+    (labels if roles.trials is None else numbers).append(formula.response)
+    return {"labels": labels, "numbers": numbers}
+
 
 def read_survey(data: Any, roles: Roles, truths: bool = False) -> Survey:
     """`truths` says that the answers have yet to pass through the design, as a study's have."""
@@ -38,14 +58,19 @@ def read_survey(data: Any, roles: Roles, truths: bool = False) -> Survey:
     named += [name for group in formula.groups for name in group]
     named += () if roles.design is None else roles.design.columns
     needed = [name for name in dict.fromkeys(named) if name is not None]
-    design = [name for name in (roles.weights, roles.unit, roles.strata, roles.cluster) if name]
-    table = as_frame(data, columns=[*dict.fromkeys(needed + design)], missing=roles.missing)
+    design = roles.weights, roles.frequencies, roles.unit, roles.strata, roles.cluster
+    columns = dict.fromkeys([*needed, *filter(None, design)])
+    missing = missing_but_for(roles.frequencies, roles.missing, columns)
+    table = as_frame(data, columns=columns, missing=missing, **column_roles(roles))
     table = table.reset_index(drop=True)
+    if roles.frequencies is not None:
+        table = table[checked_frequencies(table, roles.frequencies) > 0]
     if roles.design is not None and roles.trials is None and not truths:
         table[formula.response] = decoded(table[formula.response], roles.design, roles)
     frame, dropped = _complete_rows(table, needed)
 
-    covariates, pattern, values = Covariates.learn_and_encode(formula, frame)
+    frequencies = None if roles.frequencies is None else as_numbers(frame[roles.frequencies])
+    covariates, pattern, values = Covariates.learn_and_encode(formula, frame, frequencies)
     groups, edges = _groups(frame, formula, roles)
     waves = None if roles.time is None else Waves.of(frame[roles.time])
     index = {name: grouping.codes(frame) for name, grouping in groups.items()}
@@ -71,6 +96,7 @@ def read_survey(data: Any, roles: Roles, truths: bool = False) -> Survey:
     rows, answers, trials = _answers(frame, encoding, roles)
     ones, weights = np.ones(len(frame), np.float32), checked_weights(frame, roles.weights)
     whole = Records(np.arange(len(frame)), ones, weights, ones, index, units, clusters, strata)
+    trials = trials if frequencies is None else frequencies
     records = replace(whole if rows is None else whole.take(rows), answers=answers, trials=trials)
     return Survey(encoding, records, values, frame, dropped)
 
@@ -127,10 +153,7 @@ def _answers(
     if roles.trials is None:
         answers = encoding.categories.codes(frame[encoding.response])
         return None, answers, np.ones(len(frame), np.float32)
-    successes, trials = (
-        pd.to_numeric(frame[name], errors="coerce").to_numpy(float, na_value=np.nan)
-        for name in (encoding.response, roles.trials)
-    )
+    successes, trials = (as_numbers(frame[name]) for name in (encoding.response, roles.trials))
     counts = np.stack([trials - successes, successes], axis=1)
     with np.errstate(invalid="ignore"):
         valid = ((counts >= 0) & (counts % 1 == 0)).all(axis=1)

@@ -39,11 +39,15 @@ def predictive_tree(fit: "Fit", data: Any, draws: int, seed: int) -> xarray.Data
     chains, kept = jax.tree.leaves(fit.posterior.draws)[0].shape[:2]
     check_count("draws", draws, chains)
     survey, each = survey_of(fit, data), min(kept, draws // chains)
-    if (rows := len(survey.frame)) * chains * each > MOST_POINTS:
+    merged = fit.settings.get("frequencies") is not None
+    if (
+        rows := int(survey.records.trials.sum()) if merged else len(survey.frame)
+    ) * chains * each > MOST_POINTS:
         raise InputError(
             f"{rows:,} rows × {chains * each:,} draws pass the limit of {MOST_POINTS:,} values. "
             f"Ask for draws={MOST_POINTS // rows} or fewer, or use fit.check, which has no limit."
         )
+    survey = survey.expanded() if merged else survey
     chosen = np.arange(each) * kept // each
     pooled = jax.tree.map(lambda leaf: np.concatenate(leaf[:, chosen]), fit.posterior.draws)
     observed, weights, replicated, log_likelihood = _pointwise(fit, survey, pooled, seed)

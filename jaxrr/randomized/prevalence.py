@@ -25,6 +25,7 @@ def prevalence(
     n: Any = None,
     counts: Any = None,
     weights: str | None = None,
+    frequencies: str | None = None,
     by: str | Sequence[str] | None = None,
     coding: Mapping[Any, Any] | None = None,
     missing: Missing = (),
@@ -41,7 +42,8 @@ def prevalence(
 
     Give `yes` and `n`, or `counts` of each answer, as numbers (a list makes groups, or arms if the
     design has them); or `data`, a table or its path, with the column `answer` or the columns `yes`
-    and `n`. `prior` is the shapes of a Beta or Dirichlet distribution. The method "auto" is
+    and `n`. With `frequencies`, each row stands for as many answers as that column says.
+    `prior` is the shapes of a Beta or Dirichlet distribution. The method "auto" is
     "exact" for up to two unknowns and "slice" for more.
     """
     check_design(design)
@@ -50,22 +52,25 @@ def prevalence(
         raise InputError(f"There is no method {method!r}. Choose from {listed(METHODS, 6)}.")
     groups = [by] if isinstance(by, str) else list(dict.fromkeys(() if by is None else by))
     settings = {"data": data, "answer": answer, "yes": yes, "n": n, "counts": counts}
-    settings |= {"weights": weights, "by": by, "coding": coding}
+    settings |= {"weights": weights, "frequencies": frequencies, "by": by, "coding": coding}
     given = {name for name, value in settings.items() if value is not None}
     if given == {"yes", "n"}:
         counted = tally.from_totals(yes, n, design)
     elif given == {"counts"}:
         counted = tally.from_counts(counts, design, missing)
-    elif given - {"weights", "by", "coding"} == {"data", "answer"}:
-        frame = _table(data, missing, [str(answer)])
-        counted = tally.from_answers(frame, str(answer), design, groups, weights, coding)
+    elif given - {"weights", "frequencies", "by", "coding"} == {"data", "answer"}:
+        frame = _table(data, missing, [str(answer)], [answer, *groups], [weights, frequencies])
+        counted = tally.from_answers(
+            frame, str(answer), design, groups, weights, frequencies, coding
+        )
     elif given - {"by"} == {"data", "yes", "n"} and isinstance(yes, str) and isinstance(n, str):
-        counted = tally.from_count_columns(_table(data, missing, [yes, n]), yes, n, design, groups)
+        frame = _table(data, missing, [yes, n], groups, [yes, n])
+        counted = tally.from_count_columns(frame, yes, n, design, groups)
     else:
         raise InputError(
             "Give `yes` and `n`, or `counts`; or a table with its `answer` column (and any `by`,"
-            " `weights` or `coding`); or a table with its `yes` and `n` columns (and any `by`)."
-            f" Got {listed(sorted(given), 8) or 'none of these'}."
+            " `weights`, `frequencies` or `coding`); or a table with its `yes` and `n` columns (and"
+            f" any `by`). Got {listed(sorted(given), 8) or 'none of these'}."
         )
     check_identified(counted.device)
     check_arms_answered(counted.device, counted.counts.sum((0, 2)) > 0)
@@ -86,7 +91,7 @@ def prevalence(
     return result
 
 
-def _table(data: Any, missing: Missing, answers: list[str]) -> Any:
+def _table(data: Any, missing: Missing, answers: list[str], labels: list, numbers: list) -> Any:
     """Bare missing codes are those of the answers: a 9 in a weight or a group is not one."""
     codes = missing if isinstance(missing, Mapping) else dict.fromkeys(answers, missing)
-    return as_frame(data, missing=codes)
+    return as_frame(data, missing=codes, labels=labels, numbers=numbers)

@@ -9,8 +9,8 @@ import pandas as pd
 
 from jaxrr.designs import Design, Device
 from jaxrr.errors import InputError, listed
-from jaxrr.survey.weights import checked_weights, effective_size, row_number
-from jaxrr.tables import Missing, as_frame, empty_rows, require_columns
+from jaxrr.survey.weights import checked_frequencies, checked_weights, effective_size, row_number
+from jaxrr.tables import Missing, as_frame, as_numbers, empty_rows, require_columns
 from jaxrr.tables.labels import group_rows
 
 MOST_ANSWERS = 1e10
@@ -74,26 +74,34 @@ def from_answers(
     design: Design,
     by: Sequence[str],
     weights: str | None,
+    frequencies: str | None,
     coding: Mapping[Any, Any] | None,
 ) -> Tally:
-    """A row for each respondent. A group's weights sum to Kish's effective size."""
+    """A row for each respondent, or for `frequencies` of them.
+
+    A group's weights sum to Kish's effective size.
+    """
     frame = require_columns(frame, [answer])
     answers = design.answers(frame[answer], coding)
     rows = _Rows(frame, design, by)
-    valid = (answers >= 0) & (rows.sample >= 0)
+    people = checked_frequencies(frame, frequencies)
+    valid = (answers >= 0) & (rows.sample >= 0) & (people > 0)
     if not valid.any():
         raise InputError(f"No row has an answer in column {answer!r} and the labels that it needs.")
     weight, sample = checked_weights(frame[valid], weights), rows.sample[valid]
     weight = weight / weight.max()
     samples, choices = rows.shape[0] * rows.shape[1], rows.shape[2]
-    counts = np.bincount(sample * choices + answers[valid], weight, samples * choices)
+    counts = np.bincount(
+        sample * choices + answers[valid], weight * people[valid], samples * choices
+    )
     # The arms of a two-group design are samples of their own. Other arms are parts of one sample,
     # and scaling each alone would undo the weighting between them.
     together = 1 if design.extra else rows.shape[1]
     counts = counts.reshape(samples // together, -1)
     totals = np.maximum(counts.sum(1), 1e-300)
-    counts *= (effective_size(weight, sample // together, len(counts)) / totals)[:, None]
-    tally, empty = rows.tally(counts, valid, np.ones(len(frame))), empty_rows(frame)
+    sizes = effective_size(weight, sample // together, len(counts), people[valid])
+    counts *= (sizes / totals)[:, None]
+    tally, empty = rows.tally(counts, valid, people), empty_rows(frame)
     if by:
         return tally._replace(ungrouped=tally.ungrouped + empty)
     return tally._replace(missing=tally.missing + empty)
@@ -205,7 +213,8 @@ def _within_limit(counts: np.ndarray) -> np.ndarray:
 
 def _whole(name: str, values: Any) -> np.ndarray:
     try:
-        numbers = np.asarray(values, float)
+        labelled = isinstance(getattr(values, "dtype", None), pd.CategoricalDtype)
+        numbers = as_numbers(values) if labelled else np.asarray(values, float)
     except (TypeError, ValueError, OverflowError):
         given = listed(np.ravel(np.array(values, object)))
         raise InputError(f"{name} must hold only plain numbers, not {given}.") from None

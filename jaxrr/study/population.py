@@ -12,7 +12,7 @@ from jaxrr.errors import InputError, listed
 from jaxrr.models.domains import RESULT_COLUMNS
 from jaxrr.models.records import Records, combinations
 from jaxrr.models.settings import Roles
-from jaxrr.models.survey import Survey, read_survey
+from jaxrr.models.survey import Survey, column_roles, read_survey
 from jaxrr.study.devices import as_said, check_device
 from jaxrr.survey.sampling import Sample
 from jaxrr.tables import as_frame, require_columns
@@ -47,7 +47,14 @@ class Population:
         columns = list(dict.fromkeys(name for names in cuts.values() for name in names))
         if taken := set(columns) & {*RESULT_COLUMNS, *OWN_COLUMNS}:
             raise InputError(f"{listed(taken)} is a column of the results. Rename it.")
-        table = as_frame(table, missing=roles.missing, what="the population")
+        if roles.frequencies is not None:
+            raise InputError(
+                "A study samples its population's rows, so each must be one answer. In place of "
+                f"`frequencies`, give table.loc[table.index.repeat(table[{roles.frequencies!r}])]."
+            )
+        read_as = column_roles(roles)
+        read_as["labels"] += columns
+        table = as_frame(table, missing=roles.missing, what="the population", **read_as)
         check_device(roles)
         survey = read_survey(table, roles, truths=True)
         table = require_columns(table, [*survey.frame, *columns], "the population")

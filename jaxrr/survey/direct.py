@@ -10,9 +10,11 @@ from jaxrr.errors import InputError, listed
 from jaxrr.survey.hajek import Design, hajek, replicate_sd
 from jaxrr.survey.intervals import beta_interval, wald_interval
 from jaxrr.survey.replicates import ReplicateColumns, scales_and_degrees, stated_scales
-from jaxrr.survey.weights import checked_weights, effective_size, row_number
+from jaxrr.survey.responses import response_levels
+from jaxrr.survey.weights import checked_frequencies, checked_weights, effective_size, row_number
 from jaxrr.tables import Missing, as_frame, empty_rows
-from jaxrr.tables.labels import MISSING, Levels, group_rows, identifier_codes, response_levels
+from jaxrr.tables.labels import MISSING, Levels, group_rows, identifier_codes
+from jaxrr.tables.missing import missing_but_for
 
 __all__ = ["beta_interval", "direct", "hajek", "wald_interval"]
 
@@ -24,6 +26,7 @@ def direct(
     response: str,
     *,
     weights: str | None = None,
+    frequencies: str | None = None,
     by: str | Sequence[str] | None = None,
     strata: str | None = None,
     cluster: str | None = None,
@@ -39,12 +42,26 @@ def direct(
 ) -> pd.DataFrame:
     """Hájek shares of each category in each domain of `by`, with design-based standard errors.
 
-    The design is `strata` and `cluster`, or `replicate_weights` with a `replicate_method` ("brr",
-    "fay" with `fay`, "jackknife", "sdr", "bootstrap") or a `replicate_scale`. A jackknife's scale
-    is read from its weights; once calibrated, a stratified or paired one needs `replicate_scale`.
-    Rows that lack the response or a `by` label stay in the design, and `attrs["rows_left_out"]`
-    counts them.
-    The columns are those of `by`, then category, estimate, sd, lower, upper and sample_size.
+    Args:
+        data: a pandas, polars or Arrow table, or the path of a file.
+        response: the column of answers.
+        weights: the column of survey weights, each that of one answer.
+        frequencies: a column that says how many like answers each row stands for.
+        by: the columns whose labels make the domains.
+        strata, cluster: the columns of the sampling design.
+        single_cluster: whether a stratum with one cluster is measured against the whole sample's
+            mean ("adjust") or adds no variance ("certainty").
+        replicate_weights: columns that take the place of `strata` and `cluster`.
+        replicate_method: "brr", "fay" (with the coefficient `fay`), "jackknife", "sdr" or
+            "bootstrap". A jackknife's scales are read from its weights.
+        replicate_scale: in place of a method, what multiplies each replicate's squared deviation.
+        missing: codes that stand for no answer, such as [-99], or a mapping of them by column.
+        order: the response's categories.
+        level, interval: the intervals' probability, and their kind: "beta" or "wald".
+
+    Returns:
+        The columns of `by`, then category, estimate, sd, lower, upper and sample_size. Rows that
+        lack the response or a `by` label stay in the design; `attrs["rows_left_out"]` counts them.
     """
     by, replicates = _names("by", by), _names("replicate_weights", replicate_weights)
     _check_options(by, single_cluster, level, interval)
@@ -55,8 +72,15 @@ def direct(
             raise InputError(
                 "Replicate weights go with `weights`, and take the place of `strata` and `cluster`."
             )
-    single = _single_names(response=response, weights=weights, strata=strata, cluster=cluster)
-    frame = as_frame(data, columns=[*single, *by, *replicates], missing=missing)
+    labels = [*_single_names(response=response, strata=strata, cluster=cluster), *by]
+    numbers = [*_single_names(weights=weights, frequencies=frequencies), *replicates]
+    missing = missing_but_for(frequencies, missing, labels + numbers)
+    frame = as_frame(
+        data, columns=labels + numbers, missing=missing, labels=labels, numbers=numbers
+    )
+    counts = checked_frequencies(frame, frequencies)
+    if not counts.all():
+        frame, counts = frame[counts > 0], counts[counts > 0]
 
     levels = response_levels(frame[response], "nominal", order)
     answers, row_weights = levels.codes(frame[response]), checked_weights(frame, weights)
@@ -77,23 +101,25 @@ def direct(
         len(levels),
         *design,
         single_cluster=single_cluster,
+        frequencies=counts,
     )
 
     degrees = np.full(len(keys), np.inf)
     if replicated:
         columns = ReplicateColumns(frame, replicates, row_weights)
         scales, degrees = scales_and_degrees(columns, stated, domains, len(keys))
-        sd = replicate_sd(answers, domains, estimate, zip(columns, scales, strict=True))
+        masses = (column * counts for column in columns)
+        sd = replicate_sd(answers, domains, estimate, zip(masses, scales, strict=True))
     elif cluster is not None:
         degrees = _degrees_of_freedom(Design(len(frame), *design), domains, len(keys))
     if interval == "wald":
         lower, upper = wald_interval(estimate, sd, level)
     else:
-        kish = effective_size(row_weights, domains, len(keys))
+        kish = effective_size(row_weights, domains, len(keys), counts)
         lower, upper = beta_interval(estimate, sd, kish[:, None], level, degrees[:, None])
 
     result = _tidy(keys, levels.labels, [estimate, sd, lower, upper], sample_size)
-    result.attrs["rows_left_out"] = int(left_out.sum()) + empty_rows(frame)
+    result.attrs["rows_left_out"] = int(counts[left_out].sum()) + empty_rows(frame)
     return result
 
 

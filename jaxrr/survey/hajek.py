@@ -21,29 +21,37 @@ def hajek(
     clusters: np.ndarray | None = None,
     *,
     single_cluster: str = "adjust",
+    frequencies: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """estimate[domain, category], sd[domain, category] and sample_size[domain].
 
     All but `weights` are integer codes. A row with a negative answer or domain, or with no weight,
     is in no estimate but stays in the design. Clusters are nested in strata. A stratum with one
     cluster is measured against the whole sample's mean ("adjust") or adds nothing ("certainty").
+    A row counts as `frequencies` like rows.
     """
     weights = np.asarray(weights, float)
-    cells = _cells(answers, domains, n_domains, n_categories)
-    totals = _sums(cells, weights, n_domains, n_categories)
+    counts = np.ones(len(weights)) if frequencies is None else np.asarray(frequencies, float)
+    cells, mass = _cells(answers, domains, n_domains, n_categories), weights * counts
+    totals = _sums(cells, mass, n_domains, n_categories)
     estimate = _shares(totals)
     inside = (cells < totals.size) & (weights > 0)
     if strata is None and clusters is None:
-        squares = _sums(cells, weights**2, n_domains, n_categories)
+        squares = _sums(cells, mass * weights, n_domains, n_categories)
         others = squares.sum(axis=1, keepdims=True) - squares
         spread = squares * (1 - estimate) ** 2 + others * estimate**2
-        spread *= len(weights) / max(len(weights) - 1, 1)
+        spread *= counts.sum() / max(counts.sum() - 1, 1)
     else:
-        rows = Design(len(weights), strata, clusters)
-        spread = _design_spread(rows, inside, cells, weights, estimate, single_cluster)
+        design = Design(len(weights), strata, clusters)
+        # Without clusters, each of a row's answers is a cluster of its own.
+        own, copies = (
+            (weights, counts) if clusters is None else (mass, np.ones(len(design.stratum)))
+        )
+        spread = _design_spread(design, inside, cells, own, copies, estimate, single_cluster)
     with np.errstate(invalid="ignore", divide="ignore"):
         sd = np.sqrt(np.maximum(spread, 0)) / totals.sum(axis=1, keepdims=True)
-    return estimate, sd, _sums(cells[inside], None, n_domains, n_categories).sum(axis=1)
+    sizes = _sums(cells, counts * inside, n_domains, n_categories).sum(axis=1)
+    return estimate, sd, sizes.astype(np.int64)
 
 
 def replicate_sd(
@@ -91,10 +99,14 @@ def _design_spread(
     inside: np.ndarray,
     cells: np.ndarray,
     weights: np.ndarray,
+    copies: np.ndarray,
     estimate: np.ndarray,
     single_cluster: str,
 ) -> np.ndarray:
-    """W² times the variance. Only the parts of clusters that lie in a domain are ever formed."""
+    """W² times the variance, where each cluster stands for `copies` like it.
+
+    Only the parts of clusters that lie in a domain are ever formed.
+    """
     n_domains, n_categories = estimate.shape
     domains, answers = (one.astype(np.int32) for one in np.divmod(cells[inside], n_categories))
     weights = weights[inside]
@@ -103,7 +115,7 @@ def _design_spread(
     else:
         part, cluster, domain = _pairs(design.cluster[inside], domains)
     block, block_stratum, block_domain = _pairs(design.stratum[cluster], domain)
-    size = np.bincount(design.stratum)[block_stratum]
+    size, copies = np.bincount(design.stratum, copies)[block_stratum], copies[cluster]
     factor = np.where(size > 1, size / np.maximum(size - 1, 1), float(single_cluster == "adjust"))
     # The mean score of the whole sample is 0, so a single cluster is simply left uncentred.
     centring = np.where(size > 1, 1 / size, 0)
@@ -112,7 +124,8 @@ def _design_spread(
     for category in range(n_categories):
         scores = np.bincount(part, weights * (answers == category))
         scores = scores - estimate[domain, category] * part_weights
-        about_mean = np.bincount(block, scores**2) - centring * np.bincount(block, scores) ** 2
+        totals = np.bincount(block, copies * scores)
+        about_mean = np.bincount(block, copies * scores**2) - centring * totals**2
         spread[:, category] = np.bincount(block_domain, factor * about_mean, n_domains)
     return spread
 

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from jaxrr.errors import InputError, listed
-from jaxrr.tables import require_columns
+from jaxrr.tables import as_numbers, require_columns
 from jaxrr.tables.labels import group_rows, identifier_codes
 
 __all__ = ["PPS", "Clustered", "Custom", "Design", "Plan", "Sample", "Stratified"]
@@ -358,7 +358,7 @@ def _same(one: pd.Series, other: pd.Series) -> bool:
 
 
 def _positive(column: pd.Series, what: str) -> np.ndarray:
-    values = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+    values = as_numbers(column)
     if (bad := ~(np.isfinite(values) & (values > 0))).any():
         raise InputError(
             f"{what} must be a positive number in every row, but {bad.sum():,} have "

@@ -1,12 +1,10 @@
 """Checking survey weights, and what they leave of the sample size."""
 
-from typing import overload
-
 import numpy as np
 import pandas as pd
 
 from jaxrr.errors import InputError
-from jaxrr.tables import require_columns
+from jaxrr.tables import as_numbers, require_columns
 
 
 def checked_weights(
@@ -20,7 +18,7 @@ def checked_weights(
     values = require_columns(frame, [column])[column]
     if values.dtype.kind in "mMc":
         raise InputError(f"The weights in column {column!r} are {values.dtype}, not numbers.")
-    weights = pd.to_numeric(values, errors="coerce").to_numpy(float, copy=True, na_value=np.nan)
+    weights = as_numbers(values).copy()
     _refuse(values, values.isna().to_numpy(), "missing")
     _refuse(values, np.isnan(weights), "not a number")
     _refuse(values, np.isinf(weights), "infinite")
@@ -33,23 +31,38 @@ def checked_weights(
     return weights
 
 
-@overload
-def effective_size(weights: np.ndarray, groups: None = None) -> float: ...
-@overload
-def effective_size(weights: np.ndarray, groups: np.ndarray, n_groups: int = 0) -> np.ndarray: ...
-def effective_size(
-    weights: np.ndarray, groups: np.ndarray | None = None, n_groups: int = 0
-) -> float | np.ndarray:
-    """Kish's (sum of weights)² / (sum of squared weights): in all, or for each group code.
+def checked_frequencies(frame: pd.DataFrame, column: str | None) -> np.ndarray:
+    """How many answers each row stands for, as float64, or ones for None."""
+    if column is None:
+        return np.ones(len(frame))
+    if not isinstance(column, str):
+        raise InputError(f"Give frequencies as a column's name, not a {type(column).__name__}.")
+    values = require_columns(frame, [column])[column]
+    counts = as_numbers(values)
+    if (bad := ~((counts >= 0) & (counts < 2**53) & (counts == counts.round()))).any():
+        raise InputError(
+            f"Row {row_number(values.index, bad.argmax())} of column {column!r} has "
+            f"{values.iloc[bad.argmax()]}, but a frequency is a whole number of answers, 0 or "
+            "more. Correct it or, if these are survey weights, give them as `weights`."
+        )
+    if len(counts) and not counts.any():
+        raise InputError(f"Every frequency in column {column!r} is zero. Name another column.")
+    return counts
 
-    Rows with a negative code are in no group, and a group with no weight has size 0.
+
+def effective_size(
+    weights: np.ndarray,
+    groups: np.ndarray,
+    n_groups: int = 0,
+    frequencies: np.ndarray | float = 1.0,
+) -> np.ndarray:
+    """Kish's (sum of weights)² / (sum of squared weights), for each group code.
+
+    Each row counts as `frequencies` answers of its weight. Rows with a negative code are in no
+    group, and a group with no weight has size 0.
     """
-    weights = np.asarray(weights, float)
-    if groups is None:
-        squares = weights @ weights
-        return float(weights.sum() ** 2 / squares) if squares else 0.0
-    bins = np.maximum(np.asarray(groups, np.intp), -1) + 1
-    totals, squares = (np.bincount(bins, one, n_groups + 1)[1:] for one in (weights, weights**2))
+    bins, mass = np.maximum(np.asarray(groups, np.intp), -1) + 1, weights * frequencies
+    totals, squares = (np.bincount(bins, one, n_groups + 1)[1:] for one in (mass, mass * weights))
     return np.divide(totals**2, squares, out=np.zeros(len(totals)), where=squares > 0)
 
 

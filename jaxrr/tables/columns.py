@@ -26,17 +26,6 @@ def require_columns(
     return frame.assign(**twice)
 
 
-def choose_columns(
-    header: Sequence[Any], names: Iterable[str] | None, optional: Iterable[str], what: str
-) -> dict[Any, int]:
-    """The place in the header of each wanted column, or of all columns."""
-    if names is None:
-        names = header
-    wanted = [names] if isinstance(names, str) else list(names)
-    wanted += [name for name in optional if matching_columns(header, name)]
-    return {name: find_column(header, name, what) for name in wanted}
-
-
 def matching_columns(header: Sequence[Any], name: Any) -> list[int]:
     exact = [place for place, column in enumerate(header) if column == name]
     key = _key(name)

@@ -48,22 +48,16 @@ def _fields(text: str) -> str:
 def _only_reading(
     fields: list[str], formats: list[str], texts: Sequence[str], name: object
 ) -> pd.DatetimeIndex | None:
-    readings = [pd.to_datetime(fields, format=form, errors="coerce") for form in formats]
-    whole = [reading for reading in readings if not reading.hasnans]
-    if not whole:
-        return _mixed_reading(readings)
-    for other in whole[1:]:
-        if (differs := other != whole[0]).any():
-            at = differs.argmax()
-            raise InputError(
-                f"Column {name!r} has the date {texts[at]!r}, which could be "
-                f"{whole[0][at]:%Y-%m-%d} or {other[at]:%Y-%m-%d}. Write dates as year-month-day."
-            )
-    return whole[0]
-
-
-def _mixed_reading(readings: list[pd.DatetimeIndex]) -> pd.DatetimeIndex | None:
-    """Several spellings in one column will do, if each date can be read in just one way."""
-    table = pd.DataFrame({at: reading.as_unit("us") for at, reading in enumerate(readings)})
-    earliest = table.min(axis="columns")
-    return pd.DatetimeIndex(earliest) if (earliest == table.max(axis="columns")).all() else None
+    """By the formats that fit every date, or else by any, if each date has just one reading."""
+    tried = (pd.to_datetime(fields, format=form, errors="coerce").as_unit("us") for form in formats)
+    readings = pd.DataFrame(dict(enumerate(tried)))
+    whole = readings.dropna(axis="columns")
+    earliest, latest = ((readings if whole.empty else whole).agg(end, 1) for end in ("min", "max"))
+    if earliest.hasnans:
+        return None
+    for at in earliest.index[earliest != latest]:
+        raise InputError(
+            f"Column {name!r} has the date {texts[at]!r}, which could be {latest[at]:%Y-%m-%d} or "
+            f"{earliest[at]:%Y-%m-%d}. Write dates as year-month-day."
+        )
+    return pd.DatetimeIndex(earliest)

@@ -1,28 +1,43 @@
-"""Declared missing codes, and the codes behind value labels."""
+"""Codes for no answer: those that the user declares, and those that look like one."""
 
-import json
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+import re
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
-from jaxrr.tables.columns import find_column, matching_columns
-from jaxrr.tables.spelling import distinct, for_rows, plain, value_key
+from jaxrr.errors import InputError
+from jaxrr.tables.columns import find_column
+from jaxrr.tables.spelling import code_of, distinct, for_rows, plain, value_key, with_code
 
 Codes = str | float | Iterable[Any] | None
 Missing = Codes | Mapping[str, Codes]
 
-_ATTRIBUTE = "jaxrr_value_codes"
+_NO_ANSWER = re.compile(
+    r"(?i)[-\d\W]*(refus|do(n.?t| not) know|no answer|not (applicable|stated|in universe)|missing"
+    r"|inapplicable|(dk|niu|n/a)\b)"
+)
+_HIGH_CODE = re.compile(r"77+|88+|9+[6-9]")
+_LONGEST_SCALE = 20
 
 
-def declared_codes(
-    missing: Missing, header: Sequence[Any], chosen: Mapping[Any, int], what: str
-) -> dict[Any, set[Hashable]]:
-    """The keys of the missing codes of each chosen column."""
+def declared_codes(missing: Missing, header: Sequence[Any], what: str) -> list[set[Hashable]]:
+    """The keys of the missing codes of each column in the header."""
     if not isinstance(missing, Mapping):
-        return dict.fromkeys(chosen, _keys(missing))
+        return [_keys(missing)] * len(header)
     by_place = {find_column(header, name, what): _keys(codes) for name, codes in missing.items()}
-    return {name: by_place.get(place, set()) for name, place in chosen.items()}
+    return [by_place.get(place, set()) for place in range(len(header))]
+
+
+def declared_anywhere(missing: Missing) -> set[Hashable]:
+    return set().union(*map(_keys, missing.values() if isinstance(missing, Mapping) else [missing]))
+
+
+def missing_but_for(counts: str | None, missing: Missing, columns: Iterable[str]) -> Missing:
+    """Codes for all columns do not hold in a column of counts, where 99 is 99 answers."""
+    if counts is None or isinstance(missing, Mapping):
+        return missing
+    return {name: missing for name in columns if name != counts}
 
 
 def plain_codes(missing: Missing) -> Missing:
@@ -32,17 +47,26 @@ def plain_codes(missing: Missing) -> Missing:
     return sorted(_keys(missing), key=str)
 
 
+def declared_among(values: Sequence[Any], keys: set[Hashable], name: object) -> list[Any]:
+    """The values that are declared missing, by label or by code."""
+    by_label = {key: one for one in values if (key := value_key(one)) in keys}
+    for value in values:
+        if code_of(other := by_label.get(code_of(value), value)) != code_of(value):
+            raise InputError(
+                f"In column {name!r} the missing code {other} could be the label or the code of a "
+                f"value. Write it as {with_code(other)!r} or as {with_code(value)!r}."
+            )
+    return [
+        one for one in values if {value_key(one), code_of(one), value_key(with_code(one))} & keys
+    ]
+
+
 def without_codes(column: pd.Series, keys: set[Hashable]) -> pd.Series:
-    """The column with these codes missing. A labelled value goes by its label or its code."""
+    """The column with the values that have these keys missing."""
     if not keys:
         return column
     if isinstance(column.dtype, pd.CategoricalDtype):
-        codes = value_codes(column)
-        gone = [
-            label
-            for label in column.cat.categories
-            if value_key(plain(label)) in keys or codes.get(label) in keys
-        ]
+        gone = declared_among(list(column.cat.categories), keys, column.name)
         return column.cat.remove_categories(gone) if gone else column
     if pd.api.types.is_numeric_dtype(column):
         hit = column.isin([key for key in keys if not isinstance(key, str)]).to_numpy()
@@ -52,21 +76,33 @@ def without_codes(column: pd.Series, keys: set[Hashable]) -> pd.Series:
     return column.mask(hit).infer_objects() if hit.any() else column
 
 
-def record_value_codes(frame: pd.DataFrame, codes: Mapping[str, Mapping[str, Any]]) -> None:
-    # As one string, because pandas deep-copies `attrs` in every operation.
-    if codes:
-        frame.attrs[_ATTRIBUTE] = json.dumps(codes)
+def says_no_answer(label: Any) -> bool:
+    return bool(_NO_ANSWER.match(str(label)))
 
 
-def value_codes(column: pd.Series) -> dict[str, Any]:
-    """The code that each label had in a Stata, SPSS or SAS file."""
-    codes = json.loads(column.attrs.get(_ATTRIBUTE, "{}"))
-    places = matching_columns(list(codes), column.name)
-    return list(codes.values())[places[0]] if places else {}
+def is_high_code(code: Any) -> bool:
+    """Whether it is 77, 88, 99, 998 or their like."""
+    return bool(_HIGH_CODE.fullmatch(str(code)))
+
+
+def odd_codes(values: Collection[Any]) -> set[int]:
+    """The codes that stand apart from a scale, as those for no answer do.
+
+    These are negative codes, unless the scale runs from -k to k; 99 and its like on a short scale;
+    and 7, 8 or 9 after a gap, on a scale that has no other.
+    """
+    codes = {code for code in map(code_of, values) if isinstance(code, int)}
+    high = set(filter(is_high_code, codes))
+    positive = {code for code in codes - high if code > 0}
+    highest, gap = max(positive, default=0), min({*range(1, 12)} - positive, default=12)
+    mirrored = {code for code in codes if -highest <= code < 0}
+    symmetric = -highest in mirrored and 2 * len(mirrored) > len(positive)
+    odd = {code for code in codes if code < 0} - (mirrored if symmetric else set())
+    beyond = {code for code in positive if code > gap}
+    odd |= beyond if gap > 1 and beyond <= {7, 8, 9} else set()
+    return odd | (high if highest <= _LONGEST_SCALE else set())
 
 
 def _keys(codes: Codes) -> set[Hashable]:
-    if codes is None:
-        return set()
     several = codes if isinstance(codes, Iterable) and not isinstance(codes, str) else [codes]
-    return {value_key(plain(code)) for code in several}
+    return {value_key(plain(code)) for code in several if code is not None}

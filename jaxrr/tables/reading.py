@@ -2,9 +2,8 @@
 
 import csv
 import os
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,46 +13,14 @@ from pyreadstat import PyreadstatError, ReadstatError
 from python_calamine import CalamineError
 
 from jaxrr.errors import InputError
-from jaxrr.tables import labelled, sheets
-from jaxrr.tables.cells import to_series, typed_column
-from jaxrr.tables.columns import choose_columns, matching_columns
-from jaxrr.tables.missing import Missing, declared_codes, record_value_codes, without_codes
+from jaxrr.tables.cells import to_series
+from jaxrr.tables.labelled import READERS, read_labelled, value_labels
+from jaxrr.tables.missing import Missing, declared_among, without_codes
+from jaxrr.tables.request import Request, TableFile, Wanted
+from jaxrr.tables.sheets import read_delimited, read_spreadsheet
+from jaxrr.tables.spelling import code_of
 
-_TEXT = {".csv", ".tsv", ".tab", ".txt", ".gz", ".bz2"}
-_EXCEL = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
-_PARQUET = {".parquet", ".pq"}
-_EMPTY_ROWS = "jaxrr_empty_rows"
-
-
-@dataclass(frozen=True)
-class TableFile:
-    """A path with `read_table`'s options, to be read once the wanted columns are known."""
-
-    path: str | os.PathLike[str]
-    sheet: str | None = None
-    decimal: str | None = None
-    encoding: str = "utf-8"
-
-    def __fspath__(self) -> str:
-        return os.fspath(self.path)
-
-
-@dataclass(frozen=True)
-class _Request:
-    columns: Iterable[str] | None
-    optional: Sequence[str]
-    missing: Missing
-    what: str
-
-    def resolve(self, header: Sequence[Any]) -> tuple[dict[Any, int], dict[Any, set[Hashable]]]:
-        """Each wanted column's place in the header, and its missing codes."""
-        names = self.columns
-        if names is None:
-            # An optional column is known by the caller's spelling alone.
-            respelled = {at for name in self.optional for at in matching_columns(header, name)}
-            names = [name for at, name in enumerate(header) if name != "" and at not in respelled]
-        chosen = choose_columns(header, names, self.optional, self.what)
-        return chosen, declared_codes(self.missing, header, chosen, self.what)
+_UNREADABLE = (OSError, pa.ArrowInvalid, csv.Error, CalamineError, PyreadstatError, ReadstatError)
 
 
 def read_table(
@@ -61,43 +28,25 @@ def read_table(
     *,
     columns: Iterable[str] | None = None,
     missing: Missing = (),
-    optional: Sequence[str] = (),
     sheet: str | None = None,
+    header: int | Sequence[int] | None = None,
     decimal: str | None = None,
-    encoding: str = "utf-8",
+    encoding: str | None = None,
 ) -> pd.DataFrame:
-    """Read a CSV, TSV, Parquet, Excel, Stata, SPSS or SAS file.
+    """Read a CSV, TSV, Parquet, Excel, Stata, SPSS or SAS file as a pandas frame.
 
-    Only `columns`, and those of `optional` that exist, are kept, under the names as given here.
-    `missing` holds codes or labels that mean no answer, for all columns or by column in a mapping.
-    `sheet` names an Excel sheet; `decimal` and `encoding` describe a text file.
+    Args:
+        path: the file, whose suffix gives its format.
+        columns: the only columns to keep. They take the spelling that they have here.
+        missing: codes or labels that mean no answer, for all columns or in a mapping by column.
+        sheet: the sheet of a workbook. By default it is the largest that is visible.
+        header: the number of the row of names, from 1; or a list of that and any rows under it
+            that are not data; or [] if there is none. By default it is found.
+        decimal: "." or ",", for numbers that could be read in two ways.
+        encoding: of the text. By default it is the one that the file states, or else UTF-8.
     """
-    path = Path(path).expanduser()
-    suffix = path.suffix.lower()
-    request = _Request(columns, optional, missing, str(path))
-    if not path.exists():
-        raise InputError(f"There is no file {path}.")
-    if path.is_dir() and suffix not in _PARQUET:
-        raise InputError(f"{path} is a folder. Give the name of a file.")
-    if decimal not in (None, ".", ","):
-        raise InputError(f"decimal must be '.' or ',', not {decimal!r}.")
-    try:
-        "text".encode(encoding)
-    except LookupError:
-        raise InputError(f"There is no encoding {encoding!r}. Try 'cp1252' or 'utf-16'.") from None
-    with _naming_failures(path, encoding):
-        if suffix in _TEXT:
-            return _from_sheet(sheets.delimited_sheet(path, encoding), request, decimal)
-        if suffix in _EXCEL:
-            return _from_sheet(sheets.excel_sheet(path, sheet), request, decimal)
-        if suffix in _PARQUET:
-            return _from_parquet(path, request)
-        if suffix in labelled.READERS:
-            return _from_labelled(path, request)
-    raise InputError(
-        f"Cannot tell the format of {path} from its name. It should end in .csv, .tsv, .parquet, "
-        ".xlsx, .xls, .dta, .sav, .sas7bdat or .xpt."
-    )
+    file = TableFile(Path(path), sheet, decimal, encoding, header)
+    return as_frame(file, columns=columns, missing=missing)
 
 
 def as_frame(
@@ -105,111 +54,107 @@ def as_frame(
     *,
     columns: Iterable[str] | None = None,
     missing: Missing = (),
-    optional: Sequence[str] = (),
+    labels: Collection[str | None] = (),
+    numbers: Collection[str | None] = (),
     what: str = "the data",
 ) -> pd.DataFrame:
-    """A pandas, polars or Arrow table, or a path, as a new frame. Options are `read_table`'s."""
+    """A pandas, polars or Arrow table, or a path, as a new frame.
+
+    `columns` and `missing` are as for `read_table`. `labels` and `numbers` name the columns that
+    will be used as such, which decides whether the text 1.10 is a code or 1.1. `what` names the
+    table in messages.
+    """
+    names = None if columns is None else [columns] if isinstance(columns, str) else list(columns)
+    request = Request(names, missing, labels, numbers, what)
     if isinstance(table, str | os.PathLike):
-        file = table if isinstance(table, TableFile) else TableFile(table)
-        return read_table(**vars(file), columns=columns, missing=missing, optional=optional)
-    request = _Request(columns, optional, missing, what)
+        file = table if isinstance(table, TableFile) else TableFile(Path(table))
+        path = Path(file.path).expanduser()
+        return _read_file(replace(file, path=path), request._replace(what=str(path)))
     if not isinstance(table, pd.DataFrame):
         return _from_other_library(table, request)
     if levels := [name for name in table.index.names if name is not None and name not in table]:
         table = table.reset_index(levels)
-    chosen, codes = request.resolve(list(table.columns))
-    return _finished(table.iloc[:, list(chosen.values())], codes)
+    wanted = request.resolve(list(table.columns))
+    return _finished(table.iloc[:, [one.place for one in wanted]], wanted)
 
 
-def empty_rows(frame: pd.DataFrame) -> int:
-    """How many rows of empty cells lay among these in their file. 0 for a part of the file."""
-    skipped, kept = frame.attrs.get(_EMPTY_ROWS, (0, 0))
-    return skipped if kept == len(frame) else 0
-
-
-def _finished(frame: pd.DataFrame, codes: Mapping[Any, set[Hashable]]) -> pd.DataFrame:
-    frame = frame.set_axis(list(codes), axis="columns")
-    for name, keys in codes.items():
+def _finished(frame: pd.DataFrame, wanted: list[Wanted]) -> pd.DataFrame:
+    frame = frame.set_axis([one.name for one in wanted], axis="columns")
+    for name, _, _, keys in wanted:
         if keys:
-            frame[name] = without_codes(frame[name], keys)
+            by_label = declared_among(value_labels(frame[name]), keys, name)
+            frame[name] = without_codes(frame[name], keys | set(map(code_of, by_label)))
     return frame
 
 
-def _from_other_library(table: Any, request: _Request) -> pd.DataFrame:
+def _from_other_library(table: Any, request: Request) -> pd.DataFrame:
     import narwhals as nw
 
-    if isinstance(table, pa.RecordBatch):
-        table = pa.Table.from_batches([table])
     try:
-        other = nw.from_native(table)
+        other = nw.from_native(pa.table(table) if isinstance(table, pa.RecordBatch) else table)
     except TypeError:
         raise InputError(
             f"Expected a pandas, polars or Arrow table or a path for {request.what}, "
             f"not a {type(table).__name__}."
         ) from None
     schema = other.collect_schema()
-    chosen, codes = request.resolve(schema.names())
-    names = [schema.names()[place] for place in chosen.values()]
+    wanted = request.resolve(schema.names())
+    names = [schema.names()[one.place] for one in wanted]
     other = other.lazy().select(list(dict.fromkeys(names)))
     if other.implementation.is_polars():
         # The order of a polars Categorical is an accident of the rows; an Enum's is meant.
         unordered = [name for name in set(names) if schema[name] == nw.Categorical]
         other = other.with_columns(nw.col(name).cast(nw.String) for name in unordered)
-    return _finished(other.collect().to_pandas()[names].copy(), codes)
+    return _finished(other.collect().to_pandas()[names].copy(), wanted)
 
 
-def _from_parquet(path: Path, request: _Request) -> pd.DataFrame:
+def _read_parquet(file: TableFile, request: Request) -> pd.DataFrame:
     import pyarrow.parquet
 
-    dataset = pyarrow.parquet.ParquetDataset(path)
+    dataset = pyarrow.parquet.ParquetDataset(file.path)
     header = [name for name in dataset.schema.names if not name.startswith("__index_level_")]
-    chosen, codes = request.resolve(header)
+    wanted = request.resolve(header)
     # One column at a time, so that Arrow's copy of the table never stands whole beside pandas'.
-    columns = {
-        name: to_series(dataset.read([header[place]]).column(0)) for name, place in chosen.items()
-    }
+    columns = {one.name: to_series(dataset.read([header[one.place]])[0]) for one in wanted}
     frame = pd.DataFrame(columns, copy=False)
     frame.attrs = (dataset.schema.pandas_metadata or {}).get("attributes", {})
-    return _finished(frame, codes)
+    return _finished(frame, wanted)
 
 
-def _from_sheet(sheet: sheets.Sheet, request: _Request, decimal: str | None) -> pd.DataFrame:
-    chosen, codes = request.resolve(sheet.header)
-    cells, skipped = sheet.cells(list(chosen.values()))
-    columns = {
-        name: typed_column(cells.pop(0), name, codes[name], decimal, at in sheet.points_may_group)
-        for name, at in chosen.items()
-    }
-    frame = _finished(pd.DataFrame(columns, copy=False), codes)
-    if skipped:
-        frame.attrs[_EMPTY_ROWS] = skipped, len(frame)
-    return frame
+_FORMATS = {
+    **dict.fromkeys([".csv", ".tsv", ".tab", ".txt", ".gz", ".bz2"], read_delimited),
+    **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], read_spreadsheet),
+    **dict.fromkeys([".parquet", ".pq"], _read_parquet),
+    **dict.fromkeys(READERS, read_labelled),
+}
 
 
-def _from_labelled(path: Path, request: _Request) -> pd.DataFrame:
-    header = labelled.column_names(path)
-    chosen, codes = request.resolve(header)
-    raw, value_labels = labelled.read_codes(path, [header[place] for place in chosen.values()])
-    columns, behind_labels = {}, {}
-    for name, place in chosen.items():
-        labels = value_labels.get(header[place], {})
-        columns[name], behind = labelled.with_labels(raw[header[place]], labels, codes[name])
-        if behind:
-            behind_labels[name] = behind
-    frame = pd.DataFrame(columns, copy=False)
-    record_value_codes(frame, behind_labels)
-    return frame
-
-
-@contextmanager
-def _naming_failures(path: Path, encoding: str) -> Iterator[None]:
-    unreadable = (pa.ArrowInvalid, csv.Error, CalamineError, PyreadstatError, ReadstatError)
+def _read_file(file: TableFile, request: Request) -> pd.DataFrame:
+    path, read = file.path, _FORMATS.get(file.path.suffix.lower())
+    if not path.exists():
+        raise InputError(f"There is no file {path}.")
+    if path.is_dir() and read is not _read_parquet:
+        raise InputError(f"{path} is a folder. Give the name of a file.")
+    if read is None:
+        raise InputError(f"Cannot tell the format of {path}. Name it {', '.join(_FORMATS)}.")
+    if file.decimal not in (None, ".", ","):
+        raise InputError(f"decimal must be '.' or ',', not {file.decimal!r}.")
     try:
-        yield
-    except UnicodeError:
+        "text".encode(file.encoding or "utf-8")
+    except LookupError:
+        raise InputError(f"There is no encoding {file.encoding!r}. Try 'cp1252'.") from None
+    try:
+        return read(file, request)
+    except OverflowError:
         raise InputError(
-            f"{path} is not {encoding} text. Save it as UTF-8 ('CSV UTF-8' in Excel), or name its "
-            "encoding, as in jaxrr.read_table(path, encoding='cp1252') or --encoding cp1252."
+            f"{path} has a date outside the years 1 to 9999. Correct it, or leave its column out "
+            "with jaxrr.read_table(path, columns=[...])."
         ) from None
-    except (OSError, *unreadable) as error:
-        raise InputError(f"Cannot read {path} as a {path.suffix} file: {error}") from None
+    except (UnicodeError, *_UNREADABLE) as error:
+        if not isinstance(error, UnicodeError) and "encoding" not in str(error):
+            raise InputError(f"Cannot read {path} as a {path.suffix} file: {error}") from None
+        raise InputError(
+            f"{path} is not {file.encoding or 'utf-8'} text. Save it as UTF-8 ('CSV UTF-8' in "
+            "Excel), or name its encoding, as in jaxrr.read_table(path, encoding='cp1252') or "
+            "--encoding cp1252."
+        ) from None

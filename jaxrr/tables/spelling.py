@@ -19,9 +19,33 @@ _FULL_WIDTH = {0xFEE0 + code: code for code in range(ord("!"), ord("~") + 1)}
 _TRUTH = {"true": 1, "false": 0}
 
 
+class Labelled(str):
+    """A value of a Stata, SPSS or SAS file: the text of its label, which carries its `code`.
+
+    As a category it keeps that code when its table is filtered, renamed, merged or grouped.
+    """
+
+    code: Any
+
+    def __new__(cls, label: str, code: Any = None) -> "Labelled":
+        value = super().__new__(cls, label)
+        value.code = code
+        return value
+
+
+def code_of(value: Any) -> Hashable:
+    """The code of a labelled value, or what any other value spells, as a `value_key`."""
+    return value_key(value.code if isinstance(value, Labelled) else value)
+
+
+def with_code(value: Any) -> Any:
+    """A labelled value as "Refused (-9)", which messages show and `missing` accepts."""
+    return f"{value} ({value.code})" if isinstance(value, Labelled) else value
+
+
 def tidy(text: str) -> str:
     """Text without stray spaces, in one Unicode normal form."""
-    return " ".join(unicodedata.normalize("NFC", text).split())
+    return " ".join(unicodedata.normalize("NFC", text).replace("\0", " ").split())
 
 
 def plain(value: Any) -> Any:
@@ -29,7 +53,7 @@ def plain(value: Any) -> Any:
     if isinstance(value, datetime.date | np.datetime64):
         return pd.Timestamp(value)
     if isinstance(value, np.float32 | Decimal):
-        value = float(str(value))
+        value = int(value) if value % 1 == 0 else float(str(value))
     if isinstance(value, np.generic):
         value = value.item()
     return int(value) if isinstance(value, float) and value.is_integer() else value

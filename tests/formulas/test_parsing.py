@@ -67,7 +67,7 @@ def test_groups_stand_apart_from_the_fixed_part():
         ("y ~ d$x", r"from '\$x'"),
         ("y ~ I(1 < x < 2)", "not an expression"),
         ("y ~ log(2)", "no column"),
-        ("y ~ s(x)", r"s\(\) is not among the functions"),
+        ("y ~ te(x)", r"te\(\) is not among the functions"),
         ("y ~ I(x + open('notes'))", r"open\(\) is not among"),
         ("y ~ I(x.sum())", r"x.sum\(\) is not among"),
         ("y ~ I(log(x)(z))", "not an expression"),
@@ -87,3 +87,18 @@ def test_mistakes_are_named(text, message):
 def test_any_text_is_a_formula_or_an_input_error(words):
     with suppress(InputError):
         assert parse("y ~ " + " ".join(words)).response == "y"
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("y | weights(w) ~ x", "weights="),
+        ("y | trials(n) ~ x", "trials="),
+        ("cbind(yes, no) ~ x", "trials="),
+        ('y ~ Q("my col")', "backticks"),
+        ('y ~ C(x, Treatment("a"))', "relevel"),
+    ],
+)
+def test_other_packages_spellings_get_ours(text, advice):
+    with pytest.raises(InputError, match=advice):
+        parse(text)

@@ -4,6 +4,7 @@ import pytest
 
 from jaxrr import InputError, datasets
 from jaxrr.models import spatial
+from jaxrr.models.adjacency import read_adjacency
 
 
 def grid_edges(side):
@@ -20,7 +21,7 @@ def laplacian(areas, edges):
 
 def test_the_published_basis_has_twenty_orthonormal_columns():
     states = pd.Series(["01", "56"], name="state")
-    areas, edges = spatial.read_adjacency(datasets.state_adjacency(), states)
+    areas, edges = read_adjacency(datasets.state_adjacency(), states)
     basis = spatial.adjacency_basis(len(areas), edges)
     assert (len(edges), basis.shape, areas.values[0]) == (109, (49, 20), "01")
     np.testing.assert_allclose(basis.T @ basis, np.eye(20), atol=1e-12)
@@ -53,11 +54,11 @@ def test_a_large_graph_gets_its_smoothest_directions():
     ],
 )
 def test_ways_to_list_pairs_and_an_island(adjacency):
-    areas, edges = spatial.read_adjacency(adjacency, pd.Series(["c", "b", "a"]))
+    areas, edges = read_adjacency(adjacency, pd.Series(["c", "b", "a"]))
     assert sorted(areas.values) == ["a", "b", "c"]
     assert sorted(areas.labels[edges[0]]) == ["a", "b"] and len(edges) == 1
 
 
 def test_a_matrix_is_not_taken_for_pairs():
     with pytest.raises(InputError, match="pairs of area labels"):
-        spatial.read_adjacency(1 - np.eye(3, dtype=int), pd.Series([0, 1]))
+        read_adjacency(1 - np.eye(3, dtype=int), pd.Series([0, 1]))

@@ -6,7 +6,6 @@ from scipy.linalg import hadamard
 
 from jaxrr import InputError, direct
 from jaxrr.survey.intervals import beta_interval
-from jaxrr.survey.weights import effective_size
 
 i = np.arange(360)
 PSU = i // 24
@@ -74,7 +73,9 @@ def test_errors_and_degrees_of_freedom_agree_with_r(kind):
     for by, rows, (sd, degrees) in [(None, data, whole), ("part", data[data.part], part)]:
         result = estimated(data, replicates, by=by, **options)
         assert_allclose(result.sd, sd, atol=1e-9)
-        interval = beta_interval(result.estimate, sd, effective_size(rows.w), degrees=degrees)
+        interval = beta_interval(
+            result.estimate, sd, rows.w.sum() ** 2 / (rows.w**2).sum(), degrees=degrees
+        )
         assert_allclose([result.lower, result.upper], interval, atol=1e-7)
 
 

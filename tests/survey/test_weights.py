@@ -30,6 +30,6 @@ def test_good_weights():
 
 
 def test_effective_size():
-    assert effective_size(np.array([1, 1, 2])) == 16 / 6
+    assert effective_size(np.array([1, 2]), np.zeros(2), 1, np.array([2, 1])) == [16 / 6]
     sizes = effective_size(np.array([1, 3, 5, 7]), np.array([0, 0, -1, 2]), 4)
     assert sizes.tolist() == [1.6, 0, 1, 0]

@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxrr import InputError
-from jaxrr.tables.labels import Levels, Waves, group_rows, identifier_codes, response_levels
+from jaxrr.survey.responses import response_levels
+from jaxrr.tables.labels import Levels, Waves, group_rows, identifier_codes
 
 
 def ordered(values, categories):
@@ -83,6 +84,8 @@ def test_levels_survive_json(column):
     ("column", "unseen"),
     [
         ([2010, 2012, 2014, 2018], 2016),
+        ([2020.25, 2020.5, 2020.75, 2021.25], 2021),
+        ([202020, 202021, 202022, 202024], 202023),
         (["08", "09", "10", "12"], 11),
         ([202011, 202012, 202101, 202103], 202102),
         (["4/23/20", "4/30/20", "5/7/20", "5/21/20"], "2020-05-14"),
@@ -121,6 +124,10 @@ def test_waves_with_a_gap(column, unseen):
         (["spring", "autumn"], "ordered categorical"),
         (["1", "2", "last"], "has 'last', so"),
         ([None], "no waves"),
+        ([202051, 202052, 202053, 202101], "a year and a period"),
+        ([20203, 20204, 20211], "a year and a period"),
+        ([2020.11, 2020.12, 2021.01], "a year and a period"),
+        (["2020.1", "2020.2", "2020.10"], "a year and a period"),
     ],
 )
 def test_waves_without_a_clear_order(column, message):
@@ -134,6 +141,10 @@ def test_waves_without_a_clear_order(column, message):
         ([1, 0], "binary", None, (0, 1)),
         ([1, 2], "binary", None, (2, 1)),
         ([1, -1], "binary", None, (-1, 1)),
+        (["2. No", "1. Yes"], "binary", None, ("2. No", "1. Yes")),
+        (["1. Voted", "2. Stayed home"], "binary", None, ("2. Stayed home", "1. Voted")),
+        ([1, 3, 5, 7, 9], "ordinal", None, (1, 3, 5, 7, 9)),
+        ([1, 2, 7, 8, 10], "ordinal", None, (1, 2, 7, 8, 10)),
         (["b", "a"], "binary", None, ("a", "b")),
         (ordered(["Yes", "No"], ["Yes", "No"]), "binary", None, ("No", "Yes")),
         (["yes", "no"], "binary", ["yes", "no"], ("yes", "no")),
@@ -160,6 +171,15 @@ def test_response_levels(column, family, order, labels):
         (["1", "-99"], "binary", None, r"missing=\[-99\]"),
         ([-9, -8, *range(1, 10)], "ordinal", None, r"missing=\[-9, -8\]"),
         ([1, 2, 3, 99], "ordinal", None, r"missing=\[99\]"),
+        ([1, 2, 3, 4, 5, 9], "ordinal", None, r"missing=\[9\]"),
+        ([1, 2, 7, 9], "nominal", None, r"missing=\[7, 9\]"),
+        ([*range(1, 8), 9], "ordinal", None, r"missing=\[9\]"),
+        (
+            ordered(["1. Low", "9. Don't know"], ["1. Low", "9. Don't know"]),
+            "ordinal",
+            None,
+            "know",
+        ),
     ],
 )
 def test_unusable_responses(column, family, order, message):
@@ -191,3 +211,14 @@ def test_a_full_stop_or_full_width_letters_make_no_new_label():
         "1.1",
         "high",
     )
+
+
+def test_a_dotted_code_does_not_take_anothers_place():
+    for survey in ([1.1, 1.2], ["1.1", "1.2"]):
+        assert Levels.of(survey).codes(["1.10", "1.1"], unseen="mark").tolist() == [-2, 0]
+    assert Levels.of([1.1, 1.2]).codes(["1.10", "1.20"]).tolist() == [0, 1]
+
+
+def test_a_new_week_in_the_next_year_is_not_fifty_weeks_on():
+    with pytest.raises(InputError, match="a year and a period"):
+        Waves.of([202051, 202052]).position([202101])

@@ -9,7 +9,6 @@ from pandas.testing import assert_frame_equal
 
 from jaxrr import InputError, designs, direct, prevalence
 from jaxrr.tables import as_frame, empty_rows, read_table, require_columns
-from jaxrr.tables.labels import response_levels
 
 CLEAN = """state,day,answer,age,weight
 01,2020-04-23,Sí,34,1234.5
@@ -69,6 +68,8 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(read, name):
         (CLEAN + "Total,,,34,1247.375\n", "row of totals"),
         (CLEAN + "1,2\n" + BODY, "Row 5 .* 5 cells, but 2"),
         (CLEAN + "\nSource: our survey,,,,\n", "ends with a note"),
+        (CLEAN + ",,,,\nPrepared by the field office,,,,\n", "ends with a note"),
+        (CLEAN + CLEAN, "repeats its header"),
         ("a,a\n1,2\n", "2 columns"),
         (CLEAN.encode("cp1252"), "Save it as UTF-8"),
     ],
@@ -90,6 +91,36 @@ def test_text_that_only_looks_like_a_number_or_a_gap_is_kept(read):
     assert frame.id[0] == "9007199254740993"
     assert frame.word.isna().tolist() == [True, False]
     assert frame.day[0] == "01/02/2020"
+
+
+def test_a_code_that_a_number_would_spoil_depends_on_its_use(tmp_path):
+    (path := tmp_path / "t.csv").write_text("both,one,e\n1.1,1.10,1E2\n1.10,1.2,10E1\n")
+    assert read_table(path).to_dict("list") == {
+        "both": ["1.1", "1.10"],
+        "one": [1.1, 1.2],
+        "e": [100, 100],
+    }
+    assert as_frame(path, numbers=["both"]).both.tolist() == [1.1, 1.1]
+    labels = as_frame(path, labels=["one", "e"])
+    assert (labels.one.tolist(), labels.e.tolist()) == (["1.10", "1.2"], ["1E2", "10E1"])
+
+
+@pytest.mark.parametrize("separator, mark", [(",", "."), (";", ",")])
+def test_dotted_codes_stay_apart_and_padded_weights_are_numbers(tmp_path, separator, mark):
+    text = "district,y,w\n1.1,0,1:5\n1.10,1,1:50\n1.2,1,3\n1.2,0,01\n"
+    (path := tmp_path / "t.csv").write_text(text.replace(",", separator).replace(":", mark))
+    shares = direct(path, "y", weights="w", by="district").query("category == 1")
+    assert dict(zip(shares.district, shares.estimate, strict=True)) == {
+        "1.1": 0,
+        "1.10": 1,
+        "1.2": 0.75,
+    }
+
+
+def test_na_is_missing_beside_quoted_codes_and_is_no_answer_without_a_word(read):
+    assert read('"id","y"\n1,"NO"\n2,NA\n3,"NA"\n').y.fillna("").tolist() == ["NO", "", "NA"]
+    with pytest.raises(InputError, match=r"missing=\['NA'\]"):
+        direct(read("id,y\n1,NO\n2,SI\n3,NA\n"), "y")
 
 
 def test_one_column_and_no_rows(read):
@@ -148,40 +179,6 @@ def test_excel_finds_the_data_under_a_title_and_after_notes(tmp_path):
     assert len(read_table(path, sheet="data")) == 3
 
 
-@pytest.fixture(params=["dta", "sav"])
-def labelled(request, tmp_path):
-    frame = pd.DataFrame({"y": [3, 1, -99, 2], "age": [30, 41, 99, 52], "state": ["01"] * 4})
-    labels = {"y": {-99: "Refused", 1: "Never", 2: "Often", 3: "Always"}, "age": {99: "Refused"}}
-    path = tmp_path / f"table.{request.param}"
-    getattr(pyreadstat, f"write_{request.param}")(frame, path, variable_value_labels=labels)
-    return path
-
-
-@pytest.mark.parametrize("missing", [[-99, 99], "refused", {"y": -99, "age": "Refused"}])
-def test_value_labels_are_ordered_by_code(labelled, missing):
-    frame = read_table(labelled, missing=missing)
-    assert frame.y.dtype == pd.CategoricalDtype(["Never", "Often", "Always"], ordered=True)
-    assert frame.y.cat.codes.tolist() == [2, 0, -1, 1]
-    assert frame.age.mean() == 41
-    assert frame.state[0] == "01"
-
-
-def test_codes_behind_labels_are_remembered(labelled):
-    frame = read_table(labelled, columns=["Y"])
-    with pytest.raises(InputError, match=r"-99 \(Refused\)"):
-        response_levels(frame.Y, "ordinal")
-    column = as_frame(frame, missing=-99).Y
-    assert response_levels(column, "ordinal").values == ("Never", "Often", "Always")
-    assert response_levels(column, "ordinal", [3, 2, 1]).values == ("Always", "Often", "Never")
-
-
-def test_a_scale_labelled_only_at_its_ends(tmp_path):
-    labels = {"y": {1: "Low", 10: "High"}}
-    frame = pd.DataFrame({"y": [10, 2, 1, 9]})
-    pyreadstat.write_sav(frame, tmp_path / "t.sav", variable_value_labels=labels)
-    assert read_table(tmp_path / "t.sav").y.cat.categories.tolist() == ["Low", "2", "9", "High"]
-
-
 def test_sas_transport(tmp_path):
     pyreadstat.write_xport(EXPECTED[["state", "weight"]], tmp_path / "t.xpt")
     assert_frame_equal(read_table(tmp_path / "t.xpt"), EXPECTED[["state", "weight"]])
@@ -205,7 +202,7 @@ def test_every_kind_of_table_gives_the_same_frame(kind, tmp_path):
     polars = pl.from_pandas(frame).cast({"Y": pl.Enum(["low", "high"])})
     frame.to_parquet(path := tmp_path / "t.parquet")
     tables = {"pandas": frame, "polars": polars, "lazy": polars.lazy(), "arrow": pa.table(frame)}
-    result = as_frame(tables.get(kind, path), columns=["y"], optional=["x", "z"], missing=[-99])
+    result = as_frame(tables.get(kind, path), columns=["y", "x"], missing=[-99])
     assert_frame_equal(result, pd.DataFrame({"y": y, "x": [np.nan, 2]}))
     result.loc[0, "y"] = "high"
     assert_frame_equal(frame, before)

@@ -2,15 +2,6 @@
 
 from jaxrr.tables.labels.groups import group_rows, identifier_codes
 from jaxrr.tables.labels.levels import MISSING, UNSEEN, Levels
-from jaxrr.tables.labels.responses import response_levels
 from jaxrr.tables.labels.waves import Waves
 
-__all__ = [
-    "MISSING",
-    "UNSEEN",
-    "Levels",
-    "Waves",
-    "group_rows",
-    "identifier_codes",
-    "response_levels",
-]
+__all__ = ["MISSING", "UNSEEN", "Levels", "Waves", "group_rows", "identifier_codes"]

@@ -1,7 +1,7 @@
 """The labels of a column, in order."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -11,6 +11,8 @@ import pandas as pd
 
 from jaxrr.errors import InputError, listed
 from jaxrr.tables.spelling import (
+    Labelled,
+    code_of,
     distinct,
     for_rows,
     is_blank,
@@ -19,6 +21,7 @@ from jaxrr.tables.spelling import (
     spelling_key,
     tidy,
     value_key,
+    with_code,
 )
 
 MISSING = -1
@@ -27,7 +30,7 @@ Unseen = Literal["error", "mark"]
 
 
 def _tidy_key(value: Any) -> Hashable:
-    return tidy(value) if isinstance(value, str) else value
+    return tidy(value) if type(value) is str else value
 
 
 _STRICT_TO_LOOSE: list[Callable[[Any], Hashable]] = [plain, _tidy_key, spelling_key, value_key]
@@ -35,7 +38,7 @@ _STRICT_TO_LOOSE: list[Callable[[Any], Hashable]] = [plain, _tidy_key, spelling_
 
 @dataclass(frozen=True)
 class Levels:
-    """Labels in order. A value finds its level by label, never by position."""
+    """Labels in order. A value finds its level by label or by code, never by position."""
 
     values: tuple[Any, ...]
 
@@ -80,28 +83,72 @@ class Levels:
         """Each row's level, as int32: -1 where missing, and -2 where unseen if that is "mark"."""
         column = as_column(column)
         places, values = distinct(column)
-        codes = for_rows(map(self.find, values), places, MISSING, np.int32)
+        codes = for_rows(self.find_all(values, named(column)), places, MISSING, np.int32)
         if unseen != "mark":
-            refuse_unseen(column, codes == UNSEEN, self.values)
+            self.refuse_unseen(column, codes == UNSEEN)
         return codes
 
+    def refuse_unseen(self, column: pd.Series, unseen: np.ndarray) -> None:
+        if unseen.any():
+            raise InputError(
+                f"{named(column)} has {listed(map(plain, column[unseen].unique()))}, not among the "
+                f"known labels ({listed(self.values, 12)}). Recode or drop those rows."
+            )
+
     def find(self, value: Any) -> int:
-        """The level of one value, under the strictest comparison that singles one out."""
+        """The level of one value."""
+        return self.find_all([value], "The list of labels")[0]
+
+    def find_all(self, values: Sequence[Any], what: str) -> list[int]:
+        """The levels of a column's distinct values, by label or, if one side has labels, by code.
+
+        Where labels such as "1" and "2" are also other values' codes, the column is read in the
+        way that matches all of it.
+        """
+        by_label = [self._by_label(value) for value in values]
+        if len(set(by_label)) < len(by_label):
+            # The district "1.10" may be the number 1.1, but not in a column that also has "1.1".
+            present = set(keys := [spelling_key(str(value)) for value in values])
+            for place, at in enumerate(by_label):
+                if at >= 0 and keys[place] != (own := spelling_key(str(self.values[at]))):
+                    by_label[place] = UNSEEN if own in present else at
+        if not any(isinstance(one, Labelled) for one in values) and not self._codes[False]:
+            return by_label
+        by_code = [self._codes[isinstance(v, Labelled)].get(code_of(v), UNSEEN) for v in values]
+        pairs = zip(values, by_label, by_code, strict=True)
+        if not (torn := [one for one, label, code in pairs if 0 <= label != code >= 0]):
+            return list(map(max, by_label, by_code))
+        whole = [reading for reading in (by_label, by_code) if UNSEEN not in reading]
+        if len(whole) == 1 or (whole and all(one in self.values for one in values)):
+            return whole[0]
+        raise InputError(
+            f"{what} has {listed(map(with_code, torn))}, which could be the labels or the codes of "
+            f"{listed(map(with_code, self.values))}. Give the labels as text, in both tables."
+        )
+
+    def _by_label(self, value: Any) -> int:
+        """Under the strictest comparison that singles a level out."""
         if is_blank(value):
             return MISSING
-        for key, lookup in zip(_STRICT_TO_LOOSE, self._lookups, strict=True):
-            if (code := lookup.get(key(value))) is not None:
-                return code
-        return UNSEEN
+        found = (lookup.get(key(value)) for key, lookup in self._lookups.items())
+        return next((at for at in found if at is not None), UNSEEN)
 
     @cached_property
-    def _lookups(self) -> list[dict[Hashable, int]]:
-        lookups: list[dict[Hashable, int]] = []
-        for key in _STRICT_TO_LOOSE:
-            lookups.append(lookup := {})
-            for code, label in enumerate(map(key, self.values)):
-                lookup[label] = UNSEEN if label in lookup else code
+    def _lookups(self) -> dict[Callable[[Any], Hashable], dict[Hashable, int]]:
+        lookups: dict[Any, dict[Hashable, int]] = {key: {} for key in _STRICT_TO_LOOSE}
+        for key, lookup in lookups.items():
+            for at, label in enumerate(map(key, self.values)):
+                lookup[label] = UNSEEN if label in lookup else at
         return lookups
+
+    @cached_property
+    def _codes(self) -> dict[bool, dict[Hashable, int]]:
+        """For labelled and for bare values, the levels of the other kind. Two files' labels may
+        number their values differently, so labelled values meet each other by label alone."""
+        codes: dict[bool, dict[Hashable, int]] = {True: {}, False: {}}
+        for at, value in enumerate(self.values):
+            codes[not isinstance(value, Labelled)][code_of(value)] = at
+        return codes
 
     def to_json(self) -> dict[str, Any]:
         return {"labels": [_encoded(value) for value in self.values]}
@@ -123,14 +170,6 @@ def named(column: pd.Series) -> str:
     return "The column" if column.name is None else f"Column {column.name!r}"
 
 
-def refuse_unseen(column: pd.Series, unseen: np.ndarray, known: Iterable[Any]) -> None:
-    if unseen.any():
-        raise InputError(
-            f"{named(column)} has {listed(distinct(column[unseen].astype(object))[1])}, not among "
-            f"the known labels ({listed(known, 12)}). Recode or drop those rows."
-        )
-
-
 def _commonest_spellings(used: list[tuple[Any, int]]) -> list[Any]:
     spellings: dict[Hashable, Counter[Any]] = {}
     for value, count in used:
@@ -143,6 +182,8 @@ def _commonest_spellings(used: list[tuple[Any, int]]) -> list[Any]:
 
 
 def _encoded(value: Any) -> Any:
+    if isinstance(value, Labelled):
+        return {"label": str(value), "code": value.code}
     if isinstance(value, pd.Timestamp):
         return {"date": value.isoformat(), "zone": value.tz and str(value.tz)}
     if isinstance(value, pd.Period):
@@ -159,6 +200,8 @@ def _encoded(value: Any) -> Any:
 def _decoded(saved: Any) -> Any:
     if not isinstance(saved, dict):
         return saved
+    if "label" in saved:
+        return Labelled(saved["label"], saved["code"])
     if "date" in saved:
         date = pd.Timestamp(saved["date"])
         return date.tz_convert(saved["zone"]) if saved["zone"] else date
