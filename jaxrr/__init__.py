@@ -13,7 +13,7 @@ _HOMES = {
     "embedding": "embedding",
     "fit": "models.fitting",
     "kernels": "kernels",
-    "load": "models.storage",
+    "load": "models.output.storage",
     "plots": "plots",
     "power": "randomized.planning",
     "prevalence": "randomized.prevalence",

@@ -1,8 +1,11 @@
 """Writing files whole or not at all."""
 
+import errno
 import os
+import secrets
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from jaxrr.errors import InputError
@@ -23,12 +26,26 @@ def check_output(path: str | Path, *inputs: str | Path | None) -> None:
 
 @contextmanager
 def replacing(path: str | Path) -> Iterator[Path]:
-    """A temporary path with the same suffix, which becomes `path` if the block succeeds."""
+    """A temporary path with the same suffix, which becomes `path` if the block succeeds.
+
+    Writers to one path do not disturb each other, and the last to finish wins. A file that is
+    replaced keeps its permissions, and a failure such as a full disk leaves it as it was.
+    """
     path = Path(path)
-    check_output(path)
-    partial = path.with_name(f".{os.getpid()}.partial.{path.name}")
+    # Not from tempfile, whose files only their owner can read.
+    partial = path.parent / f".{secrets.token_hex(8)}.partial{path.suffix}"
     try:
+        check_output(path)
         yield partial
+        with partial.open("rb+") as written:
+            os.fsync(written.fileno())
+        with suppress(OSError):  # there is no earlier file, or the disk has no permissions
+            shutil.copymode(path, partial)
         partial.replace(path)
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        fix = "Free some space, or write to another disk." if full else "Choose another path."
+        raise InputError(f"Cannot write {path}: {error.strerror or error}. {fix}") from None
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()

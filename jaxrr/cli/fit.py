@@ -41,6 +41,9 @@ def fit(
     order: options.Order = None,
     missing: options.Missing = None,
     out: Annotated[Path | None, Option("--out", "--output", help="Save the fit: fit.nc.")] = None,
+    group_effects: Annotated[
+        bool, Option("--group-effects", help="Save even the effects that reveal respondents.")
+    ] = False,
     summary: Annotated[Path | None, text_option("Write every parameter's summary: .csv.")] = None,
     preset: Annotated[str | None, text_option("published, for the source's model.", MODEL)] = None,
     longitudinal: Annotated[bool, text_option("Published: link the waves.", MODEL)] = True,
@@ -113,11 +116,14 @@ def fit(
             max_draws=max_draws,
             seed=seed,
         )
-        if out:
-            result.save(out)
         if summary:
             write_table(result.summary(), summary)
     print(result)
+    if out:
+        with warnings.catch_warnings(record=True, action="always", category=DataWarning) as notes:
+            result.save(out, group_effects=group_effects)
+        for note in notes:
+            print(f"Note: {note.message}")
     print(f"Saved to {out}." if out else "Not saved. Add --out fit.nc to predict from it.")
     if result.warning and not sys.stdout.isatty():
         typer.echo(f"Warning: {result.warning}", err=True)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Option, echo
 
 from jaxrr.cli import options
 from jaxrr.cli.options import Texts, text_option
@@ -51,9 +51,12 @@ def predict(
     joined = options.pairs("--categories", categories, last=False) or {}
     together = {name: options.names([members]) for name, members in joined.items()} or None
 
-    from jaxrr.models.storage import load
+    from jaxrr.models.display import withheld_note
+    from jaxrr.models.output.storage import load
 
     model, table = load(fit), options.table_file(cells, sheet, decimal, encoding, header)
+    if model.withheld:
+        echo(f"Note: {withheld_note(model)}", err=True)
     free = options.names(extrapolate)
     if rows:
         estimates = model.predict(table, extrapolate=free, level=level, seed=seed)

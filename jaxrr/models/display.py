@@ -4,9 +4,11 @@ import textwrap
 from html import escape
 from typing import TYPE_CHECKING
 
+import jax
 import numpy as np
 import pandas as pd
 
+from jaxrr.errors import listed
 from jaxrr.kernels.model import Term
 from jaxrr.kernels.priors import Normal
 
@@ -38,6 +40,14 @@ def as_html(fit: "Fit") -> str:
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
+def withheld_note(fit: "Fit") -> str:
+    """What to tell the user of a loaded fit that has groups with no effects."""
+    return (
+        f"The file held only the SD of the effects of {listed(fit.withheld)}, to protect "
+        "respondents. Predictions and checks draw those effects from that SD."
+    )
+
+
 def _facts(fit: "Fit") -> dict[str, str]:
     return {
         "Formula": fit.encoding.covariates.formula.text,
@@ -56,7 +66,10 @@ def _model(fit: "Fit") -> str:
         "binomial": f"successes in {fit.settings.get('trials')}",
         "nominal": ", ".join(names),
     }.get(encoding.family, " < ".join(names))
-    effects = [f"{len(one):,} levels of {one.name}" for one in encoding.groups.values()]
+    effects = [
+        f"{len(one):,} levels of {one.name}" if len(one) else f"{one.name} (SD alone)"
+        for one in encoding.groups.values()
+    ]
     if encoding.area is not None:
         spatial = " with their neighbours" * (encoding.edges is not None)
         effects[0] = f"{len(encoding.groups['area']):,} areas ({encoding.area}){spatial}"
@@ -76,7 +89,7 @@ def _data(fit: "Fit") -> str:
 
 def _draws(fit: "Fit") -> str:
     posterior = fit.posterior
-    chains, kept = next(iter(posterior.draws.effects.values())).shape[:2]
+    chains, kept = jax.tree.leaves(posterior.draws)[0].shape[:2]
     if posterior.method == "variational":
         passes = posterior.statistics["passes"].max()
         return f"{kept:,} from a variational fit, which took {passes} passes"

@@ -20,10 +20,12 @@ class Variable(NamedTuple):
 
 
 def labelled(structure: Structure, draws: Position) -> dict[str, Variable]:
-    """Every term's effects, and then every hyperparameter."""
-    variables, hypers = {}, {}
-    for term, effects in _on_users_scale(structure, draws.effects):
-        variables[term.name] = _variable(structure, effects, _columns(structure, term))
+    """Every term's effects, unless a file withheld them, and then every hyperparameter."""
+    variables, hypers, effects = {}, {}, _on_users_scale(structure, draws.effects)
+    for term in structure.model.terms:
+        if term.name in effects:
+            columns = _columns(structure, term)
+            variables[term.name] = _variable(structure, effects[term.name], columns)
         for name, value in draws.hypers[term.name].items():
             hypers[f"{term.name}_{name}"] = _variable(structure, np.asarray(value), {})
     if (randomizer := structure.encoding.randomizer) and (extra := randomizer.extra):
@@ -55,13 +57,12 @@ def previous_labels(encoding: Encoding) -> list[str]:
     return [f"({NO_PREVIOUS})" if taken else NO_PREVIOUS, *answers]
 
 
-def _on_users_scale(structure: Structure, effects: dict) -> list[tuple[Term, np.ndarray]]:
+def _on_users_scale(structure: Structure, effects: dict) -> dict[str, np.ndarray]:
     covariates, extra = structure.encoding.covariates, len(structure.baselines)
     scale = np.pad(covariates.scale, (0, extra), constant_values=1).astype(np.float32)
     centre = np.pad(covariates.centre * structure.centred, (0, extra))
-    rescaled, at_zero = {}, np.zeros(1)
+    rescaled, at_zero = dict(effects), np.zeros(1)
     for term in structure.model.terms:
-        rescaled[term.name] = effects[term.name]
         if term.factor == "covariates":
             rescaled[term.name] = effects[term.name] / scale[list(term.columns or ())]
             at_zero = at_zero - (rescaled[term.name] @ centre[list(term.columns or ())])[..., None]
@@ -72,7 +73,7 @@ def _on_users_scale(structure: Structure, effects: dict) -> list[tuple[Term, np.
     if "cutpoints" in rescaled:
         # The kernel's logit is that of passing a category; the paper's γ is that of stopping.
         rescaled["cutpoints"] = -(rescaled["cutpoints"] + at_zero)
-    return [(term, rescaled[term.name]) for term in structure.model.terms]
+    return rescaled
 
 
 def _about_mean_step(structure: Structure, effects: dict) -> dict[str, np.ndarray]:

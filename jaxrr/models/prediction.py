@@ -121,8 +121,8 @@ def central_interval(draws: np.ndarray, level: float) -> tuple[np.ndarray, np.nd
 def extended(
     structure: Structure, draws: Position, cells: Located, rng: np.random.Generator
 ) -> tuple[Structure, dict[str, np.ndarray]]:
-    """Draw, from their priors, the effects of waves and levels that the fit never saw."""
-    model, effects = structure.model, {}
+    """Draw, from their priors, the effects of waves and levels that the fit does not hold."""
+    model, effects, count = structure.model, {}, len(jax.tree.leaves(draws)[0])
     factors = dict(model.factors)
     for name in structure.encoding.groups:
         if (levels := int(cells.index[name].max()) + 1) > factors[name].levels:
@@ -130,12 +130,14 @@ def extended(
             factors[name] = Factor(levels, None if values is None else padded(values, levels))
     wider = replace(model, factors=factors, times=cells.times)
     for term in model.terms:
-        known, (waves, steps, columns) = draws.effects[term.name], wider.shape(term)
+        waves, steps, columns = wider.shape(term)
+        # A group that was saved as its SD alone has no levels, and no effects among the draws.
+        known = draws.effects.get(term.name, np.zeros((count, *model.shape(term))))
         _, old_waves, _, old_columns = known.shape
         if (waves, columns) == (old_waves, old_columns):
             effects[term.name] = known
             continue
-        effects[term.name] = full = np.zeros((len(known), waves, steps, columns), np.float32)
+        effects[term.name] = full = np.zeros((count, waves, steps, columns), np.float32)
         full[:, :old_waves, :, :old_columns] = known
         for block, seen in ((full[..., :old_columns], old_waves), (full[..., old_columns:], 0)):
             _fill_waves(block, seen, cells.times[:waves], term, draws.hypers[term.name], rng)

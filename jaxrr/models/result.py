@@ -37,6 +37,7 @@ class Fit:
     rows: int  # that were used
     dropped: dict[str, int]  # rows left out, by the first column that they lack
     survey: Survey | None = None  # the respondents' rows, which are never saved
+    screened: bool = False  # whether what would reveal a respondent has been taken out
 
     def __repr__(self) -> str:
         return display.as_text(self)
@@ -55,11 +56,19 @@ class Fit:
         return self.posterior.warning or (None if other is None else other.warning)
 
     @property
+    def withheld(self) -> list[str]:
+        """The groups of a loaded fit that were saved as their standard deviation alone."""
+        return [one.name for one in self.encoding.groups.values() if not len(one)]
+
+    @property
     def notes(self) -> list[str]:
-        """Rows that were dropped, and covariates that may not be meant as they were read."""
+        """Dropped rows, covariates that may not be meant as they were read, and withheld groups."""
         counts = ", ".join(f"{count:,} lack {name}" for name, count in self.dropped.items())
         dropped = [f"{sum(self.dropped.values()):,} rows were dropped: {counts}."] * bool(counts)
-        return dropped + self.encoding.covariates.notes
+        notes = dropped + self.encoding.covariates.notes
+        if self.withheld:
+            notes.append(display.withheld_note(self))
+        return notes
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """A row for each parameter: mean, sd, hpd_low, hpd_high, ess and r_hat."""
@@ -192,11 +201,21 @@ class Fit:
         """
         return respondents.trait_probabilities(self, checking.survey_of(self, data), seed)
 
-    def save(self, path: str | Path) -> None:
-        """Write one netCDF file, whole or not at all, that holds no respondent's row."""
-        from jaxrr.models.storage import save
+    def save(self, path: str | Path, *, group_effects: bool = False) -> None:
+        """Write one netCDF file, whole or not at all, that reveals no respondent.
 
-        save(self, path)
+        A group that is the `unit`, or most of whose levels have fewer than five respondents, is
+        saved as its standard deviation alone, with a warning. A fit whose areas, waves or
+        covariate labels are single respondents is refused. The fit in memory is unchanged.
+
+        Args:
+            path: the file to write, such as "fit.nc", which `jaxrr.load` reads.
+            group_effects: True keeps every label and effect, and the full table of sample sizes.
+                The file must then be guarded as the survey is.
+        """
+        from jaxrr.models.output.storage import save
+
+        save(self, path, group_effects)
 
     def _table(
         self, table: Any, by: str | Sequence[str], count: str | None, what: str = "the cells"

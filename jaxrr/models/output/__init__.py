@@ -1,0 +1,1 @@
+"""What leaves a fit: its file, and what that file may hold."""

@@ -1,0 +1,168 @@
+"""What a saved fit leaves out, so that it reveals no respondent. docs/saving.md gives the rules."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from jaxrr.errors import InputError, listed
+from jaxrr.formulas.expressions import columns_in
+from jaxrr.kernels.model import Factor
+from jaxrr.models.encoding import Encoding
+from jaxrr.models.groups import Grouping
+from jaxrr.models.output.headcounts import FEWEST_RESPONDENTS, Headcounts
+from jaxrr.models.posterior import Posterior
+from jaxrr.models.result import Fit
+from jaxrr.models.sample_sizes import MOST_NUMBERS, WAVE, CountTable, SampleSizes
+from jaxrr.tables.labels import Levels
+
+MOST_FREE_LABELS = 10  # a covariate with so few labels is no list of respondents
+_ASK = "save with group_effects=True (--group-effects in the shell)"
+
+
+def with_group_effects(fit: Fit) -> Fit:
+    """The fit with all its effects, and sample sizes that hold no continuous covariate."""
+    if fit.screened:
+        return fit
+    [table] = fit.sample_sizes.tables
+    margin = table.margin(_categorical_columns(table, fit.encoding))
+    return replace(fit, sample_sizes=SampleSizes((margin,)))
+
+
+def screened(fit: Fit) -> Fit:
+    """The fit without the groups and sample sizes that would single out respondents."""
+    if fit.screened:
+        return fit
+    [table], unit = fit.sample_sizes.tables, fit.settings.get("unit")
+    people = (
+        Headcounts.of_survey(fit.survey, unit) if fit.survey else Headcounts.of_table(table, unit)
+    )
+    _refuse_personal_areas_and_waves(fit.encoding, people)
+    _refuse_personal_labels(fit.encoding, people)
+    withheld = {
+        factor: _unlabelled(grouping)
+        for factor, grouping in fit.encoding.groups.items()
+        if factor != "area" and _is_personal(grouping, people)
+    }
+    encoding = replace(fit.encoding, groups=fit.encoding.groups | withheld)
+    other = fit.without_previous
+    return replace(
+        fit,
+        posterior=_without_effects(fit.posterior, encoding),
+        without_previous=other and _without_effects(other, encoding),
+        sample_sizes=_safe_margins(table, encoding, unit),
+        screened=True,
+    )
+
+
+def withholding_note(fit: Fit) -> str:
+    """What to tell a user who has just saved this screened fit."""
+    return (
+        f"Only the SD of the effects of {listed(fit.withheld)} was saved, since their labels and "
+        f"effects would reveal respondents. To keep them, {_ASK}."
+    )
+
+
+def _is_personal(grouping: Grouping, people: Headcounts) -> bool:
+    columns = grouping.levels
+    return people.are_few(columns) or any(
+        people.are_few([name]) or people.follows_people(name) for name in columns
+    )
+
+
+def _unlabelled(grouping: Grouping) -> Grouping:
+    """With no levels, so that every label in a table is new and has its effect drawn."""
+    levels = dict.fromkeys(grouping.levels, Levels(()))
+    return Grouping(levels, np.zeros((0, len(levels)), np.int32))
+
+
+def _without_effects(posterior: Posterior, encoding: Encoding) -> Posterior:
+    model, draws = posterior.structure.model, posterior.draws
+    withheld = {factor: Factor(0) for factor, one in encoding.groups.items() if not len(one)}
+    kept = [term.name for term in model.terms if term.factor not in withheld]
+    model = replace(model, factors=model.factors | withheld)
+    return replace(
+        posterior,
+        structure=replace(posterior.structure, encoding=encoding, model=model),
+        draws=draws._replace(effects={name: draws.effects[name] for name in kept}),
+    )
+
+
+def _refuse_personal_areas_and_waves(encoding: Encoding, people: Headcounts) -> None:
+    """Estimates are asked for by area and wave, so those cannot be left out as a group can."""
+    if encoding.area is not None and people.are_single(encoding.area):
+        raise InputError(
+            f"The areas in {encoding.area!r} are single respondents, so the file would hold each "
+            f"one's label and effect. Enter that column as a (1 | group) term instead, or {_ASK}."
+        )
+    if len(encoding.times) > MOST_FREE_LABELS and people.are_single(WAVE):
+        raise InputError(
+            f"The waves in {encoding.time!r} are single respondents, so the file would hold each "
+            f"one's time and effect. Round the times to weeks or months, or {_ASK}."
+        )
+
+
+def _refuse_personal_labels(encoding: Encoding, people: Headcounts) -> None:
+    """A covariate cannot be computed without its labels, so those cannot be left out either."""
+    for covariate, column, labels in _kept_labels(encoding):
+        if labels <= MOST_FREE_LABELS:
+            continue
+        # Far fewer labels than the column has values are classes of it, as from cut().
+        its_own = column in people.codes and 2 * labels > len(people.by([column]))
+        if (
+            column == people.unit
+            or labels * FEWEST_RESPONDENTS > people.answers.sum()
+            or (its_own and (people.are_few([column]) or people.follows_people(column)))
+        ):
+            raise InputError(
+                f"{covariate} keeps {labels:,} labels of {column!r}, most of which belong to fewer "
+                f"than {FEWEST_RESPONDENTS} respondents, so the file would reveal them. Merge its "
+                f"levels in the data, enter it as a number or a (1 | group) term, or {_ASK}."
+            )
+
+
+def _kept_labels(encoding: Encoding) -> Iterator[tuple[str, str, int]]:
+    """Each covariate, each column that it is made from, and the most labels that it keeps."""
+    for covariate, one in encoding.covariates._inputs.items():
+        remembered = [item for item in one.memory if isinstance(item, dict) and "labels" in item]
+        labels = max(map(len, [one.levels or (), *map(Levels.from_json, remembered)]))
+        for column in columns_in(one.expression):
+            yield covariate, column, labels
+
+
+def _categorical_columns(table: CountTable, encoding: Encoding) -> list[str]:
+    """Those with few values, or whose labels the file holds anyway. Their type plays no part."""
+    grouped = {name for one in encoding.groups.values() if len(one) for name in one.levels}
+    most = dict.fromkeys(encoding.covariates.formula.variables, MOST_NUMBERS)
+    for _, column, labels in _kept_labels(encoding):
+        most[column] = max(most[column], labels)
+    return [
+        name
+        for name, levels in table.grouping.levels.items()
+        if name in grouped or name == WAVE or len(levels) <= most.get(name, 0)
+    ]
+
+
+def _safe_margins(table: CountTable, encoding: Encoding, unit: str | None) -> SampleSizes:
+    """The widest margins in which most cells are not small, and always that of areas by waves.
+
+    Columns that are harmless one by one can single people out together. So the covariates and
+    groups are tried all at once and then one by one, each with and without the area and the wave.
+    """
+    people, area = Headcounts.of_table(table, unit), {encoding.area} if encoding.area else set()
+    domains = area | {WAVE}
+    others = [
+        name
+        for name in _categorical_columns(table, encoding)
+        if name not in domains and not people.are_few([name])
+    ]
+    parts = [set(others), *({name} for name in others)]
+    kept: list[set[str]] = []
+    for part, within in product(parts, [domains, area, {WAVE}, set()]):
+        columns = part | within
+        if part and not any(columns <= wider for wider in kept) and not people.are_few(columns):
+            kept.append(columns)
+    if not any(domains <= wider for wider in kept):
+        kept.append(domains)
+    return SampleSizes(tuple(map(table.margin, kept)))

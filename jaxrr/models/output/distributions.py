@@ -1,0 +1,86 @@
+"""The names that likelihoods and priors have in a file, as in {"kind": "half_cauchy", "scale": 1}.
+
+The names on the left belong to the format and never change. Those on the right follow the code.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxrr.errors import InputError
+from jaxrr.kernels import families, hyperpriors, priors
+
+
+class Kind(NamedTuple):
+    """A class that a file may name, and its attribute for each of the file's parameters."""
+
+    build: type
+    attributes: dict[str, str]
+
+
+KINDS = {
+    "sequential": Kind(families.Sequential, {}),
+    "stick_breaking": Kind(families.StickBreaking, {}),
+    "cumulative": Kind(families.Cumulative, {}),
+    "normal": Kind(priors.Normal, {"mean": "mean", "sd": "sd"}),
+    "exchangeable": Kind(priors.Exchangeable, {"sd": "sd", "each_wave": "each_wave"}),
+    "random_walk": Kind(priors.RandomWalk, {"sd": "sd"}),
+    "stationary_ar1": Kind(priors.Stationary, {"sd": "sd", "phi": "phi"}),
+    "ar1": Kind(priors.AutoRegressive, {"sd": "sd", "phi": "phi", "first_sd": "first_sd"}),
+    "half_cauchy": Kind(hyperpriors.HalfCauchy, {"scale": "scale"}),
+    "half_normal": Kind(hyperpriors.HalfNormal, {"scale": "scale"}),
+    "inverse_gamma_variance": Kind(
+        hyperpriors.InverseGammaVariance, {"shape": "shape", "rate": "rate"}
+    ),
+    "uniform": Kind(hyperpriors.Uniform, {"low": "low", "high": "high"}),
+}
+
+
+def write_distribution(distribution: Any) -> dict[str, Any]:
+    """A likelihood or a prior, with any hyperpriors inside it."""
+    name = _kind_of(distribution)
+    attributes = KINDS[name].attributes.items()
+    return {"kind": name} | {k: _written(getattr(distribution, one)) for k, one in attributes}
+
+
+def read_distribution(saved: dict[str, Any]) -> Any:
+    """The inverse of `write_distribution`, which builds only the classes in `KINDS`."""
+    if saved["kind"] not in KINDS:
+        raise InputError(
+            f"The saved fit has a likelihood or prior {saved['kind']!r}, which this release does "
+            "not know. Upgrade jaxrr."
+        )
+    kind = KINDS[saved["kind"]]
+    return kind.build(**{one: _read(saved[name]) for name, one in kind.attributes.items()})
+
+
+def write_hyperparameters(prior: Any, draws: dict[str, Any]) -> dict[str, np.ndarray]:
+    """A hyperparameter's draws go by the name of the parameter that holds its hyperprior."""
+    names = {one: name for name, one in KINDS[_kind_of(prior)].attributes.items()}
+    return {names[attribute]: np.asarray(values) for attribute, values in draws.items()}
+
+
+def read_hyperparameters(prior: Any, saved: dict[str, np.ndarray]) -> dict[str, Any]:
+    """The inverse of `write_hyperparameters`."""
+    attributes = KINDS[_kind_of(prior)].attributes
+    return {attributes[name]: values for name, values in saved.items()}
+
+
+def _kind_of(distribution: Any) -> str:
+    for name, kind in KINDS.items():
+        if type(distribution) is kind.build:
+            return name
+    raise InputError(
+        f"Cannot save a model with {type(distribution).__name__}, which is not one of jaxrr's "
+        "likelihoods and priors. Keep its draws with fit.draws.to_netcdf."
+    )
+
+
+def _written(parameter: Any) -> Any:
+    if isinstance(parameter, int | float):
+        return parameter
+    return np.asarray(parameter) if hasattr(parameter, "dtype") else write_distribution(parameter)
+
+
+def _read(parameter: Any) -> Any:
+    return read_distribution(parameter) if isinstance(parameter, dict) else parameter

@@ -1,0 +1,206 @@
+"""Format 2: a fit as a description, which is plain data, and back again.
+
+Every key is spelled out here and in docs/saving.md, so renaming a class or a field changes no file.
+The description holds the model itself and not the recipe for it, so a file keeps its meaning when
+defaults change.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from jaxrr.formulas import Covariates
+from jaxrr.kernels.model import DEVICE, Cells, Factor, Model, Position, Term
+from jaxrr.models.devices import Randomizer
+from jaxrr.models.encoding import Encoding
+from jaxrr.models.groups import Grouping
+from jaxrr.models.output.distributions import (
+    read_distribution,
+    read_hyperparameters,
+    write_distribution,
+    write_hyperparameters,
+)
+from jaxrr.models.posterior import Posterior
+from jaxrr.models.result import Fit
+from jaxrr.models.sample_sizes import CountTable, SampleSizes
+from jaxrr.models.structure import Structure, device_of
+from jaxrr.tables.labels import Levels, Waves
+
+Description = dict[str, Any]
+
+
+def write_fit(fit: Fit) -> Description:
+    """Everything in the fit but the survey's rows."""
+    other = fit.without_previous
+    return {
+        "settings": fit.settings,
+        "rows_used": fit.rows,
+        "rows_dropped": fit.dropped,
+        "screened": fit.screened,
+        "encoding": _write_encoding(fit.encoding),
+        "sample_sizes": [
+            _write_grouping(table.grouping) | {"counts": table.counts}
+            for table in fit.sample_sizes.tables
+        ],
+        "posterior": _write_posterior(fit.posterior),
+        "posterior_without_previous": other and _write_posterior(other),
+    }
+
+
+def read_fit(saved: Description) -> Fit:
+    """The inverse of `write_fit`."""
+    encoding, other = _read_encoding(saved["encoding"]), saved["posterior_without_previous"]
+    tables = [CountTable(_read_grouping(one), one["counts"]) for one in saved["sample_sizes"]]
+    return Fit(
+        posterior=_read_posterior(saved["posterior"], encoding),
+        without_previous=other and _read_posterior(other, encoding),
+        sample_sizes=SampleSizes(tuple(tables)),
+        settings=saved["settings"],
+        rows=saved["rows_used"],
+        dropped=saved["rows_dropped"],
+        screened=saved["screened"],
+    )
+
+
+def _write_encoding(encoding: Encoding) -> Description:
+    waves, randomizer = encoding.waves, encoding.randomizer
+    return {
+        "family": encoding.family,
+        "covariates": encoding.covariates.to_json(),
+        "categories": encoding.categories.to_json(),
+        "time": encoding.time,
+        "waves": None if waves is None else waves.to_json(),
+        "groups": [{"factor": k, **_write_grouping(one)} for k, one in encoding.groups.items()],
+        "adjacency": encoding.edges,
+        "randomization": randomizer and _write_randomization(randomizer),
+    }
+
+
+def _read_encoding(saved: Description) -> Encoding:
+    return Encoding(
+        family=saved["family"],
+        covariates=Covariates.from_json(saved["covariates"]),
+        categories=Levels.from_json(saved["categories"]),
+        time=saved["time"],
+        waves=saved["waves"] and Waves.from_json(saved["waves"]),
+        groups={one["factor"]: _read_grouping(one) for one in saved["groups"]},
+        edges=saved["adjacency"],
+        randomizer=saved["randomization"] and _read_randomization(saved["randomization"]),
+    )
+
+
+def _write_randomization(randomizer: Randomizer) -> Description:
+    return {
+        "design": randomizer.text,
+        "nuisance": randomizer.extra,
+        "base": randomizer.base,
+        "slope": randomizer.slope,
+    }
+
+
+def _read_randomization(saved: Description) -> Randomizer:
+    return Randomizer(
+        text=saved["design"], extra=saved["nuisance"], base=saved["base"], slope=saved["slope"]
+    )
+
+
+def _write_grouping(grouping: Grouping) -> Description:
+    columns = [{"name": name, "levels": one.to_json()} for name, one in grouping.levels.items()]
+    return {"columns": columns, "codes": grouping.keys}
+
+
+def _read_grouping(saved: Description) -> Grouping:
+    levels = {one["name"]: Levels.from_json(one["levels"]) for one in saved["columns"]}
+    return Grouping(levels=levels, keys=saved["codes"])
+
+
+def _write_posterior(posterior: Posterior) -> Description:
+    structure, model, draws = posterior.structure, posterior.structure.model, posterior.draws
+    return {
+        "likelihood": write_distribution(model.family),
+        "category_order": list(structure.order),
+        "times": model.times,
+        "centred": structure.centred,
+        "shrunk_factors": list(structure.baselines),
+        "factors": [
+            {"name": name, "levels": factor.levels, "basis": factor.values}
+            for name, factor in model.factors.items()
+        ],
+        "terms": [_write_term(term, draws) for term in model.terms],
+        "nuisance": _array(draws.hypers.get(DEVICE, {}).get("extra")),
+        "sampler": {
+            "method": posterior.method,
+            "iterations": posterior.iterations,
+            "target_ess": posterior.wanted_ess,
+            "statistics": {name: _array(one) for name, one in posterior.statistics.items()},
+        },
+    }
+
+
+def _read_posterior(saved: Description, encoding: Encoding) -> Posterior:
+    order, sampler = tuple(saved["category_order"]), saved["sampler"]
+    model = Model(
+        cells=Cells(counts=np.zeros((len(order), 0)), index={}),
+        factors={
+            one["name"]: Factor(levels=one["levels"], values=one["basis"])
+            for one in saved["factors"]
+        },
+        terms=tuple(map(_read_term, saved["terms"])),
+        family=read_distribution(saved["likelihood"]),
+        times=saved["times"],
+        device=device_of(encoding, order),
+    )
+    structure = Structure(
+        encoding=encoding,
+        model=model,
+        order=order,
+        baselines=tuple(saved["shrunk_factors"]),
+        centred=saved["centred"],
+    )
+    return Posterior(
+        structure=structure,
+        draws=_read_draws(saved, model),
+        statistics=sampler["statistics"],
+        method=sampler["method"],
+        iterations=sampler["iterations"],
+        wanted_ess=sampler["target_ess"],
+    )
+
+
+def _write_term(term: Term, draws: Position) -> Description:
+    return {
+        "name": term.name,
+        "factor": term.factor,
+        "columns": None if term.columns is None else list(term.columns),
+        "by_wave": term.by_wave,
+        "by_step": term.by_step,
+        "prior": write_distribution(term.prior),
+        "effects": _array(draws.effects.get(term.name)),
+        "hyperparameters": write_hyperparameters(term.prior, draws.hypers[term.name]),
+    }
+
+
+def _read_term(saved: Description) -> Term:
+    return Term(
+        name=saved["name"],
+        factor=saved["factor"],
+        columns=None if saved["columns"] is None else tuple(saved["columns"]),
+        by_wave=saved["by_wave"],
+        by_step=saved["by_step"],
+        prior=read_distribution(saved["prior"]),
+    )
+
+
+def _read_draws(saved: Description, model: Model) -> Position:
+    effects, hypers = {}, {}
+    for term, described in zip(model.terms, saved["terms"], strict=True):
+        if described["effects"] is not None:
+            effects[term.name] = described["effects"]
+        hypers[term.name] = read_hyperparameters(term.prior, described["hyperparameters"])
+    if saved["nuisance"] is not None:
+        hypers[DEVICE] = {"extra": saved["nuisance"]}
+    return Position(effects=effects, hypers=hypers)
+
+
+def _array(draws: Any) -> np.ndarray | None:
+    return None if draws is None else np.asarray(draws)
