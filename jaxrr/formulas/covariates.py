@@ -115,6 +115,16 @@ class Covariates:
         return _roles(self.formula, self._inputs)
 
     @property
+    def kept_labels(self) -> list[tuple[str, str, int]]:
+        """Each input, each column that it is made from, and the most labels that it remembers."""
+        kept = []
+        for label, one in self._inputs.items():
+            sets = [item["labels"] for item in one.memory if isinstance(item, dict) and "labels" in item]
+            most = max(map(len, [one.levels or (), *sets]))
+            kept += [(label, column, most) for column in columns_in(one.expression)]
+        return kept
+
+    @property
     def classed(self) -> set[str]:
         """The table's columns that enter, somewhere, as categories."""
         inputs = [one for one in self._inputs.values() if one.levels is not None]

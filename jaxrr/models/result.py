@@ -124,7 +124,7 @@ class Fit:
         rake: Any = None,
         waves: Sequence[Any] | None = None,
         finite: bool | None = None,
-        extrapolate: Extrapolate = False,
+        extrapolate: Extrapolate = (),
         level: float = 0.95,
         seed: int = 0,
     ) -> pd.DataFrame:
@@ -156,7 +156,7 @@ class Fit:
         rake: Any = None,
         waves: Sequence[Any] | None = None,
         finite: bool | None = None,
-        extrapolate: Extrapolate = False,
+        extrapolate: Extrapolate = (),
         seed: int = 0,
     ) -> Domains:
         """The draws behind `poststratify`, for differences, changes and anything else."""
@@ -165,7 +165,7 @@ class Fit:
         return domains if rake is None else raked(domains, rake)
 
     def predict(
-        self, rows: Any, *, extrapolate: Extrapolate = False, level: float = 0.95, seed: int = 0
+        self, rows: Any, *, extrapolate: Extrapolate = (), level: float = 0.95, seed: int = 0
     ) -> pd.DataFrame:
         """The probability of each category for each row. `row` counts the rows from 0.
 

@@ -105,7 +105,7 @@ def _refuse_personal_areas_and_waves(encoding: Encoding, people: Headcounts) -> 
 
 def _refuse_personal_labels(encoding: Encoding, people: Headcounts) -> None:
     """A covariate cannot be computed without its labels, so those cannot be left out either."""
-    for covariate, column, labels in _kept_labels(encoding):
+    for covariate, column, labels in encoding.covariates.kept_labels:
         if labels <= MOST_FREE_LABELS:
             continue
         # Far fewer labels than the column has values are classes of it, as from cut().
@@ -122,20 +122,11 @@ def _refuse_personal_labels(encoding: Encoding, people: Headcounts) -> None:
             )
 
 
-def _kept_labels(encoding: Encoding) -> Iterator[tuple[str, str, int]]:
-    """Each covariate, each column that it is made from, and the most labels that it keeps."""
-    for covariate, one in encoding.covariates._inputs.items():
-        remembered = [item for item in one.memory if isinstance(item, dict) and "labels" in item]
-        labels = max(map(len, [one.levels or (), *map(Levels.from_json, remembered)]))
-        for column in columns_in(one.expression):
-            yield covariate, column, labels
-
-
 def _categorical_columns(table: CountTable, encoding: Encoding) -> list[str]:
     """Those with few values, or whose labels the file holds anyway. Their type plays no part."""
     grouped = {name for one in encoding.groups.values() if len(one) for name in one.levels}
     most = dict.fromkeys(encoding.covariates.formula.variables, MOST_NUMBERS)
-    for _, column, labels in _kept_labels(encoding):
+    for _, column, labels in encoding.covariates.kept_labels:
         most[column] = max(most[column], labels)
     return [
         name
