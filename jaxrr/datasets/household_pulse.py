@@ -1,7 +1,7 @@
 """The Census Bureau's Household Pulse Survey of 2020, and the census counts that go with it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +13,8 @@ from jaxrr.errors import InputError, listed
 from jaxrr.tables import read_table
 
 _YEAR = 2020
-_WEEKLY_FILE = re.compile(r"pulse2020_puf_\d+\.csv", re.IGNORECASE)
+_LAST_WEEK = 12
+_WEEKLY_FILE = re.compile(r"pulse\d{4}_puf_(\d+)\.csv", re.IGNORECASE)
 _ALWAYS_ANSWERED = ("SCRAM", "WEEK", "EST_ST", "PWEIGHT", "TBIRTH_YEAR", "EGENDER", "RRACE")
 _QUESTIONS = {
     "anxiety": ("ANXIOUS",),
@@ -28,9 +29,9 @@ def pulse(path: str | Path, response: str, *, contiguous: bool = True) -> pd.Dat
     """The rows of the survey that have a valid answer, in order of `id` and `week`.
 
     `path` is one file of all weeks, or a folder of the Bureau's `pulse2020_puf_NN.csv` files for
-    consecutive weeks. `response` is a name in `RESPONSES`. The columns are `id`, `week`, `state`
-    (its FIPS code), `sex`, `race`, `age`, `weight` and the response. `contiguous=False` keeps
-    Alaska and Hawaii.
+    consecutive weeks among 1 to 12. Later weeks are refused. `response` is a name in `RESPONSES`.
+    The columns are `id`, `week`, `state` (its FIPS code), `sex`, `race`, `age`, `weight` and the
+    response. `contiguous=False` keeps Alaska and Hawaii.
     """
     chosen = find_response(response)
     raw = _read_weeks(Path(path).expanduser(), [*_ALWAYS_ANSWERED, *_QUESTIONS[chosen.column]])
@@ -105,6 +106,8 @@ def _read_weeks(path: Path, columns: Sequence[str]) -> pd.DataFrame:
         files = sorted(file for file in path.rglob("*") if _WEEKLY_FILE.fullmatch(file.name))
     if not files:
         raise InputError(f"{path} holds no Household Pulse file, named like pulse2020_puf_01.csv.")
+    # Later files may lack our columns, so their names give the clearer message.
+    _check_weeks([int(n[1]) for file in files if (n := _WEEKLY_FILE.fullmatch(file.name))], path)
     raw = pd.concat([_read_answers(file, columns) for file in files], ignore_index=True)
     weeks = set(raw["WEEK"].unique().astype(int))
     if gaps := sorted(set(range(min(weeks), max(weeks))) - weeks):
@@ -120,7 +123,18 @@ def _read_answers(file: Path, columns: Sequence[str]) -> pd.DataFrame:
     except InputError as error:
         raise InputError(f"{file} is not a whole Household Pulse file. {error}") from None
     _check_complete(raw, _ALWAYS_ANSWERED, file)
-    return _as_codes(raw, file)
+    raw = _as_codes(raw, file)
+    _check_weeks(raw["WEEK"].unique().astype(int), file)
+    return raw
+
+
+def _check_weeks(weeks: Iterable[int], path: Path) -> None:
+    if later := sorted(week for week in weeks if week > _LAST_WEEK):
+        raise InputError(
+            f"{path} has week {listed(later)}, and only the first phase of Household Pulse, weeks "
+            f"1 to {_LAST_WEEK}, can be read: later phases have another questionnaire and design. "
+            "Leave those weeks out, or read them with jaxrr.read_table and their own dictionary."
+        )
 
 
 def _check_complete(raw: pd.DataFrame, columns: Sequence[str], file: Path) -> None:

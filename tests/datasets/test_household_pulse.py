@@ -68,6 +68,19 @@ def test_a_spoilt_folder_is_named(raw, tmp_path, spoil, message):
     assert str(tmp_path) in str(caught.value)
 
 
+def test_weeks_after_the_first_phase_are_refused(raw, tmp_path):
+    raw.assign(WEEK=raw["WEEK"] + 9).to_parquet(tmp_path / "all.parquet")
+    assert pulse(tmp_path / "all.parquet", "anxiety")["week"].max() == 12
+    raw.assign(WEEK=raw["WEEK"] + 10).to_parquet(tmp_path / "all.parquet")
+    with pytest.raises(InputError, match="has week 13, .* 1 to 12"):
+        pulse(tmp_path / "all.parquet", "anxiety")
+    later = weekly_files(raw, tmp_path) / "pulse2021_puf_34.csv"
+    raw.assign(WEEK=34).drop(columns="EGENDER").to_csv(later)
+    for path in (tmp_path, later):
+        with pytest.raises(InputError, match="has week 34"):
+            pulse(path, "anxiety")
+
+
 def test_wrong_paths_and_names(tmp_path):
     (tmp_path / "notes.parquet").write_text("not Parquet")
     with pytest.raises(InputError, match="notes.parquet is not a whole Household Pulse file"):
