@@ -32,9 +32,11 @@ def model_from_arrays(
     Args:
         answers: each row's category, from 0.
         covariates: [row, column], used as they are, with no column of ones.
+        categories: how many categories the answers can take.
         family: `Sequential()` by default, which with two categories is logistic regression.
         weights: used as they are. Rows of weight 0 are padding.
         groups: by name, each row's level from 0, the number of levels, and their effects' prior.
+            A prior over waves, such as `RandomWalk`, is refused.
         intercept, coefficients: their priors, N(0, 3²) and N(0, 2.5²) by default.
     """
     groups, rows = groups or {}, jnp.size(answers)
@@ -61,8 +63,27 @@ def model_from_arrays(
         valid &= in_range
         terms.append(Term(name, name, prior))
         factors[name] = Factor(levels)
+    for term in terms:
+        _check_prior(term.name, term.prior)
     counts = jnp.where(valid, jax.nn.one_hot(answers, categories, axis=0) * weights[None], jnp.nan)
     return Model(Cells(counts, index), factors, tuple(terms), family or Sequential())
+
+
+def _check_prior(name: str, prior: Prior) -> None:
+    """The model has one wave, in which a prior over waves would act as independent effects."""
+    if not isinstance(prior, Prior):
+        raise InputError(
+            f"The prior of {name!r} must be one of effects, such as Normal(0, 1) or "
+            f"Exchangeable(HalfNormal(1)), not {type(prior).__name__}."
+        )
+    one = jnp.ones((1, 1, 1))
+    transition = prior.transition(dict.fromkeys(prior.hyperpriors, one), one)
+    if prior.each_wave or transition.slope is not None:
+        raise InputError(
+            f"The {type(prior).__name__} prior of {name!r} runs over waves, and model_from_arrays "
+            "has none. Give Exchangeable(sd) for independent effects, or build a kernels.Model "
+            "with `times` and a Term(..., by_wave=True), as in docs/embedding.md."
+        )
 
 
 def _column(name: str, values: ArrayLike, rows: int) -> Array:

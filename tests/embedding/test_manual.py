@@ -131,3 +131,35 @@ def test_a_bad_value_is_refused_or_under_jit_spoils_every_count(wrong):
     with pytest.raises(InputError, match=next(iter(wrong))):
         embedding.model_from_arrays(**arrays)
     assert np.isnan(jax.jit(embedding.model_from_arrays)(**arrays).cells.counts).all()
+
+
+SD, PHI = kernels.HalfNormal(1.0), kernels.Uniform(0.0, 1.0)
+
+
+@pytest.mark.parametrize(
+    "prior, message",
+    [
+        (kernels.RandomWalk(SD), "runs over waves"),
+        (kernels.Stationary(SD, PHI), "runs over waves"),
+        (kernels.AutoRegressive(SD, PHI, SD), "runs over waves"),
+        (kernels.Exchangeable(SD, each_wave=True), "runs over waves"),
+        (SD, "must be one of effects"),
+    ],
+)
+def test_a_prior_that_the_model_cannot_honour_is_refused_in_every_place(prior, message):
+    places = {"groups": {"week": ([0, 1], 2, prior)}, "intercept": prior, "coefficients": prior}
+    for place, given in places.items():
+        with pytest.raises(InputError, match=message):
+            embedding.model_from_arrays(np.array([0, 1]), np.eye(2), **{place: given})
+
+
+def test_the_model_over_waves_has_a_random_walks_density(page):
+    trend = np.array([0.1, 0.3, 0.2, -0.1, 0.0, 0.4])
+    hypers = {"Intercept": {}, "trend": {"sd": np.full((1, 1, 1), 0.5)}}
+    at, origin = (
+        page.over_waves.log_prior(
+            {"Intercept": np.zeros((1, 1, 1)), "trend": values[:, None, None]}, hypers
+        )
+        for values in (trend, 0 * trend)
+    )
+    assert at - origin == pytest.approx(-np.sum(np.diff(trend, prepend=0) ** 2) / 0.5, abs=1e-5)
