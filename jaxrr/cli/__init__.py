@@ -9,6 +9,10 @@ import typer
 
 from jaxrr.cli import direct, fit, predict, prevalence, simulate
 from jaxrr.errors import InputError
+from jaxrr.runner.limits import conserve_address_space
+
+# How XLA, Python's threads and the loader of libraries say so, without a MemoryError.
+NO_MEMORY = ("RESOURCE_EXHAUSTED", "Out of memory", "can't start new thread", "failed to map")
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(fit.fit)
@@ -29,9 +33,18 @@ def main() -> None:
     # The shell owns its process, so it may set what the library leaves alone.
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", platformdirs.user_cache_dir("jaxrr"))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
+    if conserve_address_space():
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Arrow's own maps 1 GB
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     warnings.formatwarning = lambda message, *where, **line: f"Warning: {message}\n"
     try:
         app()
     except (InputError, OSError) as error:
         sys.exit(f"Error: {error}")
+    except Exception as error:
+        if not (isinstance(error, MemoryError) or any(sign in str(error) for sign in NO_MEMORY)):
+            raise
+        sys.exit(
+            "Error: The job ran out of memory. Use fewer rows, areas, waves or draws, or raise "
+            "the limit of `ulimit`, the container or the job."
+        )

@@ -19,9 +19,10 @@ from jaxrr.models.records import roomy
 from jaxrr.models.settings import Options
 from jaxrr.models.structure import Collapsed, Structure, as_floats, build_structure, padded_cells
 from jaxrr.models.survey import Survey
-from jaxrr.runner.batches import cores, in_threads
-from jaxrr.runner.chains import MOST_R_HAT, Mixing, Stopping, check_memory, run_chains
+from jaxrr.runner.batches import in_threads
+from jaxrr.runner.chains import MOST_R_HAT, Mixing, Stopping, run_chains
 from jaxrr.runner.engines import Engine, Gibbs, Nuts, Variational
+from jaxrr.runner.limits import check_memory, cores
 from jaxrr.runner.progress import progress_bar
 
 BLOCK = 250  # draws of one chain between looks at the mixing

@@ -2,7 +2,6 @@
 
 import functools
 import math
-import os
 import threading
 import time
 from collections import deque
@@ -17,21 +16,26 @@ from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import PyTree
 from threadpoolctl import ThreadpoolController
 
+from jaxrr.runner.limits import check_memory, cores
+
 CPU_OPTIONS = {
     "xla_backend_optimization_level": 1,  # compiles a sixth sooner, and runs as fast
     # Each core has its own job, so splitting small loops between threads only costs time.
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
     "xla_cpu_prefer_vector_width": 512,
 }
+UNREPORTED_DEVICE_BYTES = 2e9  # taken to be the memory of an accelerator that reports none
 
 
-def cores() -> int:
-    """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+@functools.cache
+def start_backend() -> str:
+    """Start JAX's backend, if there is room for its threads and compiler, and give its name."""
+    check_memory(0, "Compiling with JAX")
+    return jax.default_backend()
 
 
 def on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
+    return start_backend() == "cpu"
 
 
 def workers() -> int:
@@ -41,11 +45,12 @@ def workers() -> int:
 
 def batch_width(jobs: int, job_bytes: float, cpu_width: int = 1) -> int:
     """Jobs in one `vmap`: `cpu_width` on a CPU, and what fits in memory on an accelerator."""
-    devices = jax.local_device_count()
     if on_cpu():
         most = cpu_width
     else:
-        most = max(1, int(0.7 * jax.local_devices()[0].memory_stats()["bytes_limit"] / job_bytes))
+        reported = jax.local_devices()[0].memory_stats() or {}
+        most = max(1, int(0.7 * reported.get("bytes_limit", UNREPORTED_DEVICE_BYTES) / job_bytes))
+    devices = jax.local_device_count()
     lanes = devices * workers()
     rounds = math.ceil(jobs / (lanes * most))
     return devices * math.ceil(jobs / (lanes * rounds))

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-import psutil
 from jaxtyping import Array, PyTree
 
 from jaxrr.diagnostics import summarise
@@ -15,10 +14,12 @@ from jaxrr.kernels.layout import Blocks
 from jaxrr.kernels.model import Model, Position
 from jaxrr.runner.batches import map_jobs, workers
 from jaxrr.runner.engines import Engine, Variational, keys_from, typed
+from jaxrr.runner.limits import check_memory
 
 MOST_R_HAT = 1.01
 MOST_KEPT = 4000  # draws over all chains; a longer run is thinned
 MOST_OPERATIONS = 5e10  # in one factorization: a few seconds of a core
+BYTES_A_DRAW = 16  # of each effect, with the copies that joining and summarising make
 
 
 class Mixing(NamedTuple):
@@ -63,8 +64,14 @@ def chain_bytes(model: Model, kept: int) -> float:
     )
 
 
-def check_fits(model: Model, kept: int) -> None:
-    """Refuse, before compiling, a model that this machine cannot hold or finish."""
+def check_fits(model: Model, chains: int, draws: int) -> None:
+    """Refuse, before compiling, a model that this process cannot hold or finish.
+
+    Args:
+        model: with the cells that it will be fitted to.
+        chains: how many chains' draws are held at once.
+        draws: the most that each of them holds.
+    """
     layout = Blocks(model)
     effects = sum(math.prod(model.shape(term)) for term in model.terms)
     if layout.operations(layout.along) > MOST_OPERATIONS:
@@ -73,17 +80,8 @@ def check_fits(model: Model, kept: int) -> None:
             f"{layout.border + layout.width:,} at a time. Use fewer areas or waves, and give only "
             "one factor (the areas, or one group) thousands of levels."
         )
-    check_memory(workers() * chain_bytes(model, 0) + 12 * kept * effects, "This fit")
-
-
-def check_memory(
-    needed: float, job: str, fix: str = "Use fewer areas, waves or draws, or coarser covariates."
-) -> None:
-    if needed > (total := psutil.virtual_memory().total):
-        raise InputError(
-            f"{job} needs about {needed / 1e9:,.0f} GB of memory, and the machine has "
-            f"{total / 1e9:,.0f}. {fix}"
-        )
+    running = min(workers(), chains) * chain_bytes(model, 0)
+    check_memory(running + BYTES_A_DRAW * chains * draws * effects, "This fit")
 
 
 def _start(key: Array, model: Model, engine: Engine) -> PyTree:
@@ -106,7 +104,7 @@ def run_chains(
 ) -> Chains:
     """`report` hears each chain's iterations so far, and how many are now planned."""
     most_kept = max(MOST_KEPT // chains, 2 * engine.block) if stopping.mixing else stopping.most
-    check_fits(model, chains * most_kept)
+    check_fits(model, chains, math.ceil(most_kept / engine.block) * engine.block)
     job_bytes = chain_bytes(model, engine.block)
     model = jax.device_put(model)
     # A variational fit has no start to forget, so one serves every chain.

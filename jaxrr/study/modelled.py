@@ -18,9 +18,10 @@ from jaxrr.models.records import previous_answers, previous_records, roomy
 from jaxrr.models.settings import Options
 from jaxrr.models.structure import Capacity, Collapsed, as_floats, build_structure, padded_cells
 from jaxrr.models.survey import Survey
-from jaxrr.runner.batches import cores, in_threads, run_batch, workers
-from jaxrr.runner.chains import chain_bytes, check_fits, check_memory
+from jaxrr.runner.batches import in_threads, run_batch, workers
+from jaxrr.runner.chains import chain_bytes, check_fits
 from jaxrr.runner.engines import Engine, typed
+from jaxrr.runner.limits import check_memory, cores
 from jaxrr.study.outcomes import Outcome, Replicate
 from jaxrr.study.population import Population, sampled
 from jaxrr.survey.sampling import Sample
@@ -89,7 +90,7 @@ class Modelled:
         draws = options.draws or DRAWS
         self.engine = choose_engine(options, self.structure, trials[0].data, draws)
         example = self._padded(trials[0], self.capacity)
-        check_fits(example, options.chains * draws)
+        check_fits(example, workers() * options.chains, draws)
         _check_domains(population, min(options.chains * draws, PREDICTED_DRAWS))
         self.job_bytes = options.chains * chain_bytes(example, draws)
         records = survey.records

@@ -15,7 +15,8 @@ from jaxrr import __version__
 from jaxrr.errors import DataWarning, InputError, check_level
 from jaxrr.models.settings import check_count, split_settings
 from jaxrr.models.survey import Survey
-from jaxrr.runner.batches import cores
+from jaxrr.runner.batches import start_backend
+from jaxrr.runner.limits import cores
 from jaxrr.study.estimators import build_estimators, check_design_is_unsaid
 from jaxrr.study.modelled import Modelled
 from jaxrr.study.outcomes import Estimator
@@ -85,6 +86,7 @@ def simulate(
         raise InputError("The design draws samples with no rows. Raise the fraction.")
     chosen = build_estimators(estimators, people, settings, pilots, level)
 
+    start_backend()
     if folder is None and jax.process_count() > 1:
         raise InputError("A study on several hosts needs a `folder` that all of them share.")
     store = Store(folder)

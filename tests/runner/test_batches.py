@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import jax
 import numpy as np
 import pytest
@@ -35,6 +37,14 @@ def test_an_accelerator_takes_what_fits_in_even_batches(jobs, fitting):
         patch.setattr(jax, "local_devices", lambda: [Device()])
         width = batches.batch_width(jobs, job_bytes=1)
     assert width <= fitting and -(-jobs // width) == -(-jobs // fitting)
+
+
+@pytest.mark.parametrize("statistics", [None, {}])
+def test_an_accelerator_that_reports_no_memory_is_taken_to_be_small(monkeypatch, statistics):
+    device = SimpleNamespace(memory_stats=lambda: statistics)
+    monkeypatch.setattr(batches, "on_cpu", lambda: False)
+    monkeypatch.setattr(jax, "local_devices", lambda: [device])
+    assert batches.batch_width(100, job_bytes=3e8) == 4
 
 
 def test_threads_run_only_a_little_ahead():
