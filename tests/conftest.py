@@ -4,6 +4,9 @@ from pathlib import Path
 import hypothesis
 import pytest
 
+# JAX otherwise takes 75% of a GPU's memory in each parallel worker and each subprocess.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25)
 hypothesis.settings.load_profile("seeded")
 
