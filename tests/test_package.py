@@ -12,9 +12,9 @@ LAYERS = [
     {"kernels"},
     {"diagnostics", "embedding"},
     {"tables", "formulas", "survey", "designs"},
-    {"runner"},
+    {"runner", "datasets"},
     {"models", "randomized"},
-    {"study", "datasets"},
+    {"study"},
     {"plots", "report", "cli", "__main__", "__init__"},
 ]
 
