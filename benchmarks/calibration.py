@@ -16,8 +16,13 @@ import numpy as np
 from scipy import special, stats
 
 from jaxrr import designs, kernels
-from jaxrr.kernels import Cells, Factor, HalfNormal, Model, Term, Uniform
-from jaxrr.kernels.model import DEVICE, Position
+from jaxrr.kernels import Cells
+from jaxrr.kernels import Factor
+from jaxrr.kernels import HalfNormal
+from jaxrr.kernels import Model
+from jaxrr.kernels import Term
+from jaxrr.kernels import Uniform
+from jaxrr.core.model import DEVICE, Position
 from jaxrr.runner.batches import map_jobs
 
 FAMILIES = ("binary", "ordinal", "nominal")

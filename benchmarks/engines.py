@@ -22,7 +22,7 @@ import jaxrr
 from benchmarks import inputs
 from benchmarks.measure import Comparison, quick, real_data, replicates, timed, wanted
 from jaxrr import datasets, diagnostics
-from jaxrr.models.spatial import adjacency_basis
+from jaxrr.models.spec.spatial import adjacency_basis
 from jaxrr.runner.batches import cores, in_threads
 
 FORCED = jaxrr.designs.Forced(yes=1 / 6, no=1 / 6)

@@ -28,8 +28,8 @@ from benchmarks.numpyro_runs import (
     Sampler,
     least_size,
 )
-from jaxrr.models.labelling import labelled
-from jaxrr.models.posterior import Prepared
+from jaxrr.models.inference.labelling import labelled
+from jaxrr.models.inference.posterior import Prepared
 from jaxrr.runner.batches import compiled
 
 DRAWS = 100 if quick() else 1000

@@ -7,10 +7,10 @@ import pandas as pd
 
 from benchmarks.measure import quick, real_data
 from jaxrr import datasets
-from jaxrr.kernels.model import Model
-from jaxrr.models import posterior
-from jaxrr.models.settings import split_settings
-from jaxrr.models.survey import read_survey
+from jaxrr.core.model import Model
+from jaxrr.models.inference import posterior
+from jaxrr.models.spec.settings import split_settings
+from jaxrr.models.data.survey import read_survey
 from jaxrr.survey.sampling import PPS
 
 PANEL = "Pulse" if real_data() else "synthetic panel"

@@ -10,8 +10,9 @@ from jax import Array, lax
 
 from benchmarks import inputs
 from benchmarks.measure import Comparison, best_seconds, quick, real_data, wanted
-from jaxrr.kernels import Model, run_chain
-from jaxrr.kernels.gibbs import binomial_rows, polya_gamma_gibbs
+from jaxrr.kernels import Model
+from jaxrr.kernels import run_chain
+from jaxrr.kernels.gibbs.sweep import binomial_rows, polya_gamma_gibbs
 from jaxrr.random import polya_gamma, polya_gamma_sampler
 from jaxrr.runner.batches import compiled
 

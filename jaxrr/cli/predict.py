@@ -51,7 +51,7 @@ def predict(
     joined = options.pairs("--categories", categories, last=False) or {}
     together = {name: options.names([members]) for name, members in joined.items()} or None
 
-    from jaxrr.models.display import withheld_note
+    from jaxrr.models.output.display import withheld_note
     from jaxrr.models.output.storage import load
 
     model, table = load(fit), options.table_file(cells, sheet, decimal, encoding, header)

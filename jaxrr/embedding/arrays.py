@@ -7,9 +7,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike
 
 from jaxrr.errors import InputError, listed
-from jaxrr.kernels.families import Family, Sequential
-from jaxrr.kernels.model import Cells, Factor, Model, Term
-from jaxrr.kernels.priors import Normal, Prior
+from jaxrr.core.likelihoods.categorical import Family, Sequential
+from jaxrr.core.model import Cells, Factor, Model, Term
+from jaxrr.core.priors.over_waves import Normal, Prior
 
 RESERVED = {"Intercept", "coefficients", "constant", "wave", "step", "arm", "device"}
 

@@ -15,9 +15,9 @@ from jaxtyping import Array
 from numpyro.infer.gibbs import CustomGibbs, CustomGibbsState, conditioned, with_conditioning
 
 from jaxrr.errors import InputError
-from jaxrr.kernels import hyperpriors
-from jaxrr.kernels.gibbs import GibbsState, polya_gamma_gibbs
-from jaxrr.kernels.model import Model, Position
+from jaxrr.core.priors import hyperpriors
+from jaxrr.kernels.gibbs.sweep import GibbsState, polya_gamma_gibbs
+from jaxrr.core.model import Model, Position
 
 MODEL = "jaxrr model"  # where the likelihood's site carries it
 

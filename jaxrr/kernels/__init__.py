@@ -1,33 +1,17 @@
-"""Pure samplers: arrays in, arrays out, under `jit`, `vmap` and `scan`."""
+"""Pure samplers, and the parts of the models that they fit.
 
-from jaxrr._lazy import lazy_names
+They take arrays and return arrays, and so work under `jit`, `vmap` and `scan`.
+"""
 
-_HOMES = {
-    "AutoRegressive": "priors",
-    "Cells": "model",
-    "Cumulative": "families",
-    "Device": "model",
-    "Exchangeable": "priors",
-    "Factor": "model",
-    "HalfCauchy": "hyperpriors",
-    "HalfNormal": "hyperpriors",
-    "InverseGammaVariance": "hyperpriors",
-    "Model": "model",
-    "Normal": "priors",
-    "RandomWalk": "priors",
-    "Sequential": "families",
-    "Stationary": "priors",
-    "StickBreaking": "families",
-    "Term": "model",
-    "Uniform": "hyperpriors",
-    "nuts": "no_u_turn",
-    "polya_gamma_gibbs": "gibbs",
-    "run_chain": "chain",
-    "shares_slice": "shares",
-    "variational": "gaussian_bound",
-    "warner_blocked": "warner_collapsed",
-    "warner_gibbs": "warner_latent",
-    "warner_grid": "warner_cells",
-}
-__all__ = list(_HOMES)
-__getattr__ = lazy_names(__name__, _HOMES)
+from jaxrr.core.likelihoods.categorical import Cumulative, Sequential, StickBreaking
+from jaxrr.core.model import Cells, Device, Factor, Model, Term
+from jaxrr.core.priors.hyperpriors import HalfCauchy, HalfNormal, InverseGammaVariance, Uniform
+from jaxrr.core.priors.over_waves import AutoRegressive, Exchangeable, Normal, RandomWalk, Stationary
+from jaxrr.kernels.chain import run_chain
+from jaxrr.kernels.gibbs.sweep import polya_gamma_gibbs
+from jaxrr.kernels.nuts.sampler import nuts
+from jaxrr.kernels.proportion.blocked import warner_blocked
+from jaxrr.kernels.proportion.grid import warner_grid
+from jaxrr.kernels.proportion.latent import warner_gibbs
+from jaxrr.kernels.proportion.shares import shares_slice
+from jaxrr.kernels.variational import variational

@@ -9,7 +9,7 @@ import optax
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxrr.kernels.gaussian import Vector
+from jaxrr.linalg.solver import Vector
 
 Density = Callable[[Vector], tuple[Array, Vector]]  # the log density and its gradient
 Axes = Float[Array, "axis coordinate"]

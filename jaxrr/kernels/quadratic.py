@@ -11,12 +11,12 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxrr.kernels.by_system import by_system, each_system, joined
-from jaxrr.kernels.design import Design, Rows
-from jaxrr.kernels.gaussian import Precision, Vector, factorize
-from jaxrr.kernels.layout import Layout
-from jaxrr.kernels.model import Model
-from jaxrr.kernels.priors import Effects, Hyper
+from jaxrr.linalg.systems import by_system, each_system, joined
+from jaxrr.linalg.design_matrix import DesignMatrix, Rows
+from jaxrr.linalg.solver import Precision, Vector, factorize
+from jaxrr.linalg.layout import Layout
+from jaxrr.core.model import Model
+from jaxrr.core.priors.over_waves import Effects, Hyper
 
 Scalar = Float[Array, ""]
 
@@ -36,7 +36,7 @@ class Solved(NamedTuple):
 
 
 def expand(
-    design: Design, layout: Layout, centre: dict[str, Effects], scores: Rows, weights: Rows
+    design: DesignMatrix, layout: Layout, centre: dict[str, Effects], scores: Rows, weights: Rows
 ) -> Quadratic:
     """From each row's first derivative, and its second with the sign turned."""
     curvature = each_system(layout.likelihood, design.gram(weights))

@@ -7,12 +7,12 @@ from typing import Any
 
 from jaxrr.designs import Design
 from jaxrr.errors import DataWarning, MixingWarning
-from jaxrr.models.devices import check_answers
-from jaxrr.models.posterior import sample_posterior
+from jaxrr.models.data.randomization import check_answers
+from jaxrr.models.inference.posterior import sample_posterior
 from jaxrr.models.result import Fit
-from jaxrr.models.sample_sizes import SampleSizes
-from jaxrr.models.settings import check_count, split_settings
-from jaxrr.models.survey import read_survey
+from jaxrr.models.data.sample_sizes import SampleSizes
+from jaxrr.models.spec.settings import check_count, split_settings
+from jaxrr.models.data.survey import read_survey
 from jaxrr.tables.missing import Missing, plain_codes
 
 

@@ -9,15 +9,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from jaxrr.models import checking, display, respondents
-from jaxrr.models.agreement import Extrapolate, check_agreement, freed_columns
-from jaxrr.models.domains import Domains, summary_of, with_warning
-from jaxrr.models.encoding import Encoding
-from jaxrr.models.posterior import Posterior
-from jaxrr.models.poststratification import Request, domain_parts, joined, read_cells
-from jaxrr.models.raking import raked
-from jaxrr.models.sample_sizes import SampleSizes
-from jaxrr.models.survey import Survey
+from jaxrr.models.estimates import checking
+from jaxrr.models.output import display
+from jaxrr.models.estimates import respondents
+from jaxrr.models.data.agreement import Extrapolate, check_agreement, freed_columns
+from jaxrr.models.estimates.domains import Domains, summary_of, with_warning
+from jaxrr.models.data.encoding import Encoding
+from jaxrr.models.inference.posterior import Posterior
+from jaxrr.models.estimates.poststratification import Request, domain_parts, joined, read_cells
+from jaxrr.models.estimates.raking import raked
+from jaxrr.models.data.sample_sizes import SampleSizes
+from jaxrr.models.data.survey import Survey
 from jaxrr.tables import as_frame
 from jaxrr.tables.columns import matching_columns
 
@@ -79,7 +81,7 @@ class Fit:
     @cached_property
     def draws(self) -> "xarray.DataTree":
         """The posterior and the sampler's statistics, in ArviZ's layout."""
-        from jaxrr.models.trees import posterior_tree
+        from jaxrr.models.output.arviz import posterior_tree
 
         return posterior_tree(self)
 
@@ -92,7 +94,7 @@ class Fit:
         and a log likelihood is multiplied by the row's scaled weight, as it was in the fit. A
         loaded fit needs the survey again, as `data`.
         """
-        from jaxrr.models.trees import predictive_tree
+        from jaxrr.models.output.arviz import predictive_tree
 
         return predictive_tree(self, data, draws, seed)
 

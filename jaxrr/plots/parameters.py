@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from jaxrr.errors import InputError, check_level, listed
-from jaxrr.models.labelling import Variable, row_names
+from jaxrr.models.inference.labelling import Variable, row_names
 from jaxrr.plots.axes import add_heading, name_panel
 from jaxrr.plots.intervals import MOST_ROWS, draw_intervals, ranking, row_panels
 from jaxrr.plots.style import COLOURS, GREY, new_figure

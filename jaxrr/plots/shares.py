@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jaxrr.errors import InputError, listed
-from jaxrr.models.domains import RESULT_COLUMNS
+from jaxrr.models.estimates.domains import RESULT_COLUMNS
 from jaxrr.plots.states import readable
 from jaxrr.tables import as_frame, require_columns
 from jaxrr.tables.labels import Levels, Waves, group_rows

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from jaxrr.errors import InputError
-from jaxrr.models.settings import check_choice
+from jaxrr.models.spec.settings import check_choice
 from jaxrr.plots.axes import (
     add_legend,
     label_rows,

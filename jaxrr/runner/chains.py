@@ -10,8 +10,8 @@ from jaxtyping import Array, PyTree
 
 from jaxrr.diagnostics import summarise
 from jaxrr.errors import InputError
-from jaxrr.kernels.layout import Blocks
-from jaxrr.kernels.model import Model, Position
+from jaxrr.linalg.layout import Blocks
+from jaxrr.core.model import Model, Position
 from jaxrr.runner.batches import map_jobs, workers
 from jaxrr.runner.engines import Engine, Variational, keys_from, typed
 from jaxrr.runner.limits import check_memory

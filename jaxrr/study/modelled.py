@@ -9,15 +9,15 @@ import jax
 import numpy as np
 from jaxtyping import Array, PyTree
 
-from jaxrr.kernels.model import Cells, Factor, Model
-from jaxrr.models.encoding import Located
-from jaxrr.models.posterior import Posterior, adjusted, choose_engine, thinned
-from jaxrr.models.prediction import Shares, central_interval, lay_out, predict, with_own_noise
-from jaxrr.models.profiles import with_borrowed_profiles
-from jaxrr.models.records import previous_answers, previous_records, roomy
-from jaxrr.models.settings import Options
-from jaxrr.models.structure import Capacity, Collapsed, as_floats, build_structure, padded_cells
-from jaxrr.models.survey import Survey
+from jaxrr.core.model import Cells, Factor, Model
+from jaxrr.models.data.encoding import Located
+from jaxrr.models.inference.posterior import Posterior, adjusted, choose_engine, thinned
+from jaxrr.models.estimates.prediction import Shares, central_interval, lay_out, predict, with_own_noise
+from jaxrr.models.spec.profiles import with_borrowed_profiles
+from jaxrr.models.data.records import previous_answers, previous_records, bucket_size
+from jaxrr.models.spec.settings import Options
+from jaxrr.models.spec.structure import Capacity, Collapsed, as_floats, build_structure, padded_cells
+from jaxrr.models.data.survey import Survey
 from jaxrr.runner.batches import in_threads, run_batch, workers
 from jaxrr.runner.chains import chain_bytes, check_fits
 from jaxrr.runner.engines import Engine, typed
@@ -124,7 +124,7 @@ class Modelled:
             name.replace("cluster", "clusters"): unsaid[name] for name in self.ignored
         }
         records = sampled(self.survey.records, sample._replace(**hidden))
-        records = self.population.as_said(records, key)
+        records = self.population.randomize_answers(records, key)
         if self.structure.has_previous and records.units is not None:
             # A design may take only some of a unit's answers, and then the others are unknown.
             before = previous_records(records.units, records.index["wave"])
@@ -145,7 +145,7 @@ class Modelled:
         )
         capacity, largest = self.capacity, np.max([one.data.size for one in data], axis=0)
         if (largest > capacity).any():  # a freak sample costs a compilation, and loses no row
-            capacity = Capacity(*(roomy(int(size)) for size in np.maximum(largest, capacity)))
+            capacity = Capacity(*(bucket_size(int(size)) for size in np.maximum(largest, capacity)))
         models = [self._padded(one, capacity) for one in data]
         jobs = [
             _Job(replicate.key + np.uint32(chain), model.cells, as_floats(one.areas, self._dtype))

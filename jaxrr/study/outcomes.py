@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from jaxrr.errors import InputError
-from jaxrr.models.groups import Grouping
-from jaxrr.study.devices import moment_estimates
+from jaxrr.models.data.groups import Grouping
+from jaxrr.study.randomization import moment_estimates
 from jaxrr.study.population import MAIN, Population, positions, sampled
 from jaxrr.survey.direct import hajek, wald_interval
 from jaxrr.survey.sampling import Sample
@@ -66,7 +66,7 @@ class Direct:
 
     def _estimate(self, sample: Sample, key: np.ndarray) -> Outcome:
         start, population = time.perf_counter(), self.population
-        records = population.as_said(sampled(population.survey.records, sample), key)
+        records = population.randomize_answers(sampled(population.survey.records, sample), key)
         finest = population.finest[positions(population.survey.records, sample)[0]]
         each = np.repeat(np.arange(len(records)), records.trials.astype(int))
         records, figures = records.take(each), []
@@ -119,7 +119,7 @@ class Plain:
         columns = {name: values for name, values in design.items() if values is not None}
         rows = self.population.table.take(sample.rows).assign(**columns)
         if (encoding := self.population.survey.encoding).randomizer is not None:
-            said = self.population.as_said(sampled(self.population.survey.records, sample), key)
+            said = self.population.randomize_answers(sampled(self.population.survey.records, sample), key)
             rows[encoding.response] = encoding.categories.labels.take(said.answers)
         with self._one_at_a_time:
             start = time.perf_counter()

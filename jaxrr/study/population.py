@@ -9,11 +9,11 @@ import pandas as pd
 import scipy.sparse as sparse
 
 from jaxrr.errors import InputError, listed
-from jaxrr.models.domains import RESULT_COLUMNS
-from jaxrr.models.records import Records, combinations
-from jaxrr.models.settings import Roles
-from jaxrr.models.survey import Survey, column_roles, read_survey
-from jaxrr.study.devices import as_said, check_device
+from jaxrr.models.estimates.domains import RESULT_COLUMNS
+from jaxrr.models.data.records import Records, combinations
+from jaxrr.models.spec.settings import Roles
+from jaxrr.models.data.survey import Survey, column_roles, read_survey
+from jaxrr.study.randomization import randomize_answers, check_device
 from jaxrr.survey.sampling import Sample
 from jaxrr.tables import as_frame, require_columns
 from jaxrr.tables.labels import group_rows
@@ -91,9 +91,9 @@ class Population:
         units[records.rows] = records.units
         return units
 
-    def as_said(self, records: Records, key: np.ndarray) -> Records:
+    def randomize_answers(self, records: Records, key: np.ndarray) -> Records:
         """A sample's records, with the answers that the study's device makes them give."""
-        return as_said(records, self.survey.encoding.randomizer, key)
+        return randomize_answers(records, self.survey.encoding.randomizer, key)
 
     def cells(self) -> pd.DataFrame:
         """What an analyst could know of it: counts by covariate, area, wave and domain."""

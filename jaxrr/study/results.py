@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from jaxrr.errors import InputError
-from jaxrr.models.settings import check_choice
+from jaxrr.models.spec.settings import check_choice
 from jaxrr.study.metrics import Scored, Totals, mean, scored, summarised
 from jaxrr.study.population import MAIN, MEASURES, Level
 from jaxrr.study.store import Store

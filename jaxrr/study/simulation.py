@@ -13,8 +13,8 @@ import numpy as np
 
 from jaxrr import __version__
 from jaxrr.errors import DataWarning, InputError, check_level
-from jaxrr.models.settings import check_count, split_settings
-from jaxrr.models.survey import Survey
+from jaxrr.models.spec.settings import check_count, split_settings
+from jaxrr.models.data.survey import Survey
 from jaxrr.runner.batches import start_backend
 from jaxrr.runner.limits import cores
 from jaxrr.study.estimators import build_estimators, check_design_is_unsaid
@@ -24,7 +24,7 @@ from jaxrr.study.population import MAIN, Population
 from jaxrr.study.results import Grid, Study
 from jaxrr.study.running import claim, run_replicates
 from jaxrr.study.store import Store
-from jaxrr.survey.sampling import PPS, Custom, Design
+from jaxrr.survey.sampling import PPS, Custom, SamplingDesign
 
 PILOTS = 6  # samples that size the padding; their seeds are fixed, so only the design decides it
 
@@ -138,7 +138,7 @@ def simulate(
     return study
 
 
-def _design(sampling: Any, size: str | None, fraction: float | None) -> Design:
+def _design(sampling: Any, size: str | None, fraction: float | None) -> SamplingDesign:
     if sampling is None:
         return PPS(size, 0.02 if fraction is None else fraction)
     if size is not None or fraction is not None:

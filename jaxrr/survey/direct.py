@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from jaxrr.errors import InputError, listed
-from jaxrr.survey.hajek import Design, hajek, replicate_sd
+from jaxrr.survey.hajek import ClusterIndex, hajek, replicate_sd
 from jaxrr.survey.intervals import beta_interval, wald_interval
 from jaxrr.survey.replicates import ReplicateColumns, scales_and_degrees, stated_scales
 from jaxrr.survey.responses import response_levels
@@ -111,7 +111,7 @@ def direct(
         masses = (column * counts for column in columns)
         sd = replicate_sd(answers, domains, estimate, zip(masses, scales, strict=True))
     elif cluster is not None:
-        degrees = _degrees_of_freedom(Design(len(frame), *design), domains, len(keys))
+        degrees = _degrees_of_freedom(ClusterIndex(len(frame), *design), domains, len(keys))
     if interval == "wald":
         lower, upper = wald_interval(estimate, sd, level)
     else:
@@ -162,7 +162,7 @@ def _design_codes(
     return codes
 
 
-def _degrees_of_freedom(design: Design, domains: np.ndarray, n_domains: int) -> np.ndarray:
+def _degrees_of_freedom(design: ClusterIndex, domains: np.ndarray, n_domains: int) -> np.ndarray:
     """Clusters less strata in each domain; at least 1 wherever two clusters can be compared."""
     clusters, strata = design.domain_counts(domains, n_domains)
     return np.maximum(clusters - strata, clusters > 1)

@@ -42,7 +42,7 @@ def hajek(
         spread = squares * (1 - estimate) ** 2 + others * estimate**2
         spread *= counts.sum() / max(counts.sum() - 1, 1)
     else:
-        design = Design(len(weights), strata, clusters)
+        design = ClusterIndex(len(weights), strata, clusters)
         # Without clusters, each of a row's answers is a cluster of its own.
         own, copies = (
             (weights, counts) if clusters is None else (mass, np.ones(len(design.stratum)))
@@ -73,7 +73,7 @@ def replicate_sd(
     return np.sqrt(variance)
 
 
-class Design:
+class ClusterIndex:
     """Each row's cluster, and each cluster's stratum, numbered from 0."""
 
     def __init__(self, n_rows: int, strata: np.ndarray | None, clusters: np.ndarray | None) -> None:
@@ -95,7 +95,7 @@ class Design:
 
 
 def _design_spread(
-    design: Design,
+    design: ClusterIndex,
     inside: np.ndarray,
     cells: np.ndarray,
     weights: np.ndarray,

@@ -16,7 +16,7 @@ from jaxrr.errors import InputError, listed
 from jaxrr.tables import as_numbers, require_columns
 from jaxrr.tables.labels import group_rows, identifier_codes
 
-__all__ = ["PPS", "Clustered", "Custom", "Design", "Plan", "Sample", "Stratified"]
+__all__ = ["PPS", "Clustered", "Custom", "SamplingDesign", "Plan", "Sample", "Stratified"]
 
 Columns = str | Sequence[str]
 Size: TypeAlias = str | np.ndarray | pd.Series | None
@@ -36,7 +36,7 @@ class Plan(NamedTuple):
     inclusion: np.ndarray | None  # each row's probability; unknown for a custom design
 
 
-class Design(Protocol):
+class SamplingDesign(Protocol):
     def prepare(self, population: pd.DataFrame, unit_codes: np.ndarray | None = None) -> Plan:
         """`unit_codes` gives each row's unit; without it, each row is a unit."""
 

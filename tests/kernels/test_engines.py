@@ -12,8 +12,8 @@ from scipy import special, stats
 from benchmarks import calibration
 from jaxrr import kernels
 from jaxrr.diagnostics import effective_size
-from jaxrr.kernels import ordering
-from jaxrr.kernels.gaussian import Precision, factorize
+from jaxrr.kernels.nuts import ordering
+from jaxrr.linalg.solver import Precision, factorize
 from jaxrr.kernels.modes import maximise
 from jaxrr.runner.batches import compiled
 

@@ -10,7 +10,7 @@ from benchmarks import calibration
 from jaxrr import embedding, kernels
 from jaxrr.diagnostics import effective_size
 from jaxrr.kernels import gibbs
-from jaxrr.kernels.layout import Layout
+from jaxrr.linalg.layout import Layout
 
 REPLICATES, THIN = 400, 5
 

@@ -9,12 +9,18 @@ import pytest
 from scipy import linalg
 
 from jaxrr import kernels
-from jaxrr.kernels import Cells, Factor, Model, Term, design, gaussian, gibbs
-from jaxrr.kernels.by_system import by_system, joined
-from jaxrr.kernels.conditional import posterior
-from jaxrr.kernels.gaussian import factorize
-from jaxrr.kernels.layout import Layout
-from jaxrr.kernels.model import Position
+from jaxrr.kernels import Cells
+from jaxrr.kernels import Factor
+from jaxrr.kernels import Model
+from jaxrr.kernels import Term
+from jaxrr.linalg import design_matrix as design
+from jaxrr.linalg import solver as gaussian
+from jaxrr.kernels import gibbs
+from jaxrr.linalg.systems import by_system, joined
+from jaxrr.kernels.gibbs.gaussian import posterior
+from jaxrr.linalg.solver import factorize
+from jaxrr.linalg.layout import Layout
+from jaxrr.core.model import Position
 
 CELLS, PADDING = 40, 5
 TIMES = np.array([0.0, 1.0, 3.5])

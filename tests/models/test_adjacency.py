@@ -6,7 +6,7 @@ import pytest
 
 from jaxrr import InputError
 from jaxrr.datasets import states
-from jaxrr.models.adjacency import read_adjacency
+from jaxrr.models.data.adjacency import read_adjacency
 
 NAMES = {1001: "Ash County, ZZ", 1003: "Elm County, ZZ", 1005: "Oak County, ZZ"}
 PAIRS = [(a, b) for a in NAMES for b in NAMES if abs(a - b) <= 2]

@@ -9,12 +9,12 @@ import pandas as pd
 import pytest
 import scipy.sparse as sparse
 
-from jaxrr.kernels.model import Position
-from jaxrr.models import calibration
-from jaxrr.models.settings import Options, Roles
-from jaxrr.models.sparse_design import SparseDesign
-from jaxrr.models.structure import as_floats, build_structure
-from jaxrr.models.survey import read_survey
+from jaxrr.core.model import Position
+from jaxrr.models.inference import calibration
+from jaxrr.models.spec.settings import Options, Roles
+from jaxrr.models.inference.sparse_design import SparseDesign
+from jaxrr.models.spec.structure import as_floats, build_structure
+from jaxrr.models.data.survey import read_survey
 
 
 def prepared(formula, rows, **options):

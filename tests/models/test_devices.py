@@ -9,10 +9,10 @@ import jaxrr
 from jaxrr import InputError, designs
 from jaxrr.errors import DesignWarning
 from jaxrr.models import fitting
-from jaxrr.models.posterior import choose_engine
-from jaxrr.models.settings import split_settings
-from jaxrr.models.structure import build_structure
-from jaxrr.models.survey import read_survey
+from jaxrr.models.inference.posterior import choose_engine
+from jaxrr.models.spec.settings import split_settings
+from jaxrr.models.spec.structure import build_structure
+from jaxrr.models.data.survey import read_survey
 from tests.models.small_fits import invented_fit
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxrr.errors.DataWarning")

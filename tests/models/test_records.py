@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jaxrr
-from jaxrr.models.records import combinations, roomy
-from jaxrr.models.settings import Options, Roles
-from jaxrr.models.structure import build_structure
-from jaxrr.models.survey import read_survey
+from jaxrr.models.data.records import combinations, bucket_size
+from jaxrr.models.spec.settings import Options, Roles
+from jaxrr.models.spec.structure import build_structure
+from jaxrr.models.data.survey import read_survey
 
 TABLE = pd.DataFrame(
     {
@@ -96,7 +96,7 @@ def test_combinations_agree_with_numpy_even_past_int64(seed, spread):
 
 @given(st.integers(4097, 10**8))
 def test_padding_wastes_at_most_a_quarter(size):
-    assert size <= roomy(size) <= 1.25 * size
+    assert size <= bucket_size(size) <= 1.25 * size
 
 
 def test_a_users_prior_holds_at_every_ordinal_step():

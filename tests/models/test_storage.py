@@ -23,7 +23,9 @@ from pandas.testing import assert_frame_equal
 
 import jaxrr
 from jaxrr import InputError
-from jaxrr.kernels import families, hyperpriors, priors
+from jaxrr.core.likelihoods import categorical as families
+from jaxrr.core.priors import hyperpriors
+from jaxrr.core.priors import over_waves as priors
 from jaxrr.models.output import distributions, migration, netcdf, schema
 from tests.models.small_fits import AREAS, STORED, cells, invented_fit, stored_fit, survey
 

@@ -10,7 +10,7 @@ from scipy import special, stats
 
 from jaxrr import InputError
 from jaxrr.errors import MixingWarning
-from jaxrr.models import trees
+from jaxrr.models.output import arviz as trees
 from tests.models.small_fits import AREAS, ORDER, invented_fit, stored_fit, survey
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxrr.errors.MixingWarning")

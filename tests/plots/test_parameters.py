@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from jaxrr import InputError, plots
-from jaxrr.models.labelling import Variable
-from jaxrr.models.posterior import Posterior
+from jaxrr.models.inference.labelling import Variable
+from jaxrr.models.inference.posterior import Posterior
 
 MEANS = np.array([[1.0, 2.0, 3.0], [-4.0, -5.0, -6.0]])
 

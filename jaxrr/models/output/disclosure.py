@@ -8,13 +8,13 @@ import numpy as np
 
 from jaxrr.errors import InputError, listed
 from jaxrr.formulas.expressions import columns_in
-from jaxrr.kernels.model import Factor
-from jaxrr.models.encoding import Encoding
-from jaxrr.models.groups import Grouping
+from jaxrr.core.model import Factor
+from jaxrr.models.data.encoding import Encoding
+from jaxrr.models.data.groups import Grouping
 from jaxrr.models.output.headcounts import FEWEST_RESPONDENTS, Headcounts
-from jaxrr.models.posterior import Posterior
+from jaxrr.models.inference.posterior import Posterior
 from jaxrr.models.result import Fit
-from jaxrr.models.sample_sizes import MOST_NUMBERS, WAVE, CountTable, SampleSizes
+from jaxrr.models.data.sample_sizes import MOST_NUMBERS, WAVE, CountTable, SampleSizes
 from jaxrr.tables.labels import Levels
 
 MOST_FREE_LABELS = 10  # a covariate with so few labels is no list of respondents

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxrr.errors import InputError
-from jaxrr.kernels import families, hyperpriors, priors
+from jaxrr.core.likelihoods import categorical as families
+from jaxrr.core.priors import hyperpriors
+from jaxrr.core.priors import over_waves as priors
 
 
 class Kind(NamedTuple):

@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from jaxrr.models.records import combinations
-from jaxrr.models.sample_sizes import WAVE, CountTable
-from jaxrr.models.survey import Survey
+from jaxrr.models.data.records import combinations
+from jaxrr.models.data.sample_sizes import WAVE, CountTable
+from jaxrr.models.data.survey import Survey
 
 FEWEST_RESPONDENTS = 5  # a level with fewer is small
 MOST_SINGLES = 0.9  # the share of areas or waves that may have one respondent

@@ -10,20 +10,20 @@ from typing import Any
 import numpy as np
 
 from jaxrr.formulas import Covariates
-from jaxrr.kernels.model import DEVICE, Cells, Factor, Model, Position, Term
-from jaxrr.models.devices import Randomizer
-from jaxrr.models.encoding import Encoding
-from jaxrr.models.groups import Grouping
+from jaxrr.core.model import DEVICE, Cells, Factor, Model, Position, Term
+from jaxrr.models.data.randomization import Randomizer
+from jaxrr.models.data.encoding import Encoding
+from jaxrr.models.data.groups import Grouping
 from jaxrr.models.output.distributions import (
     read_distribution,
     read_hyperparameters,
     write_distribution,
     write_hyperparameters,
 )
-from jaxrr.models.posterior import Posterior
+from jaxrr.models.inference.posterior import Posterior
 from jaxrr.models.result import Fit
-from jaxrr.models.sample_sizes import CountTable, SampleSizes
-from jaxrr.models.structure import Structure, device_of
+from jaxrr.models.data.sample_sizes import CountTable, SampleSizes
+from jaxrr.models.spec.structure import Structure, device_of
 from jaxrr.tables.labels import Levels, Waves
 
 Description = dict[str, Any]

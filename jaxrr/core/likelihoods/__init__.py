@@ -1,0 +1,1 @@
+"""Likelihoods: how a cell's linear predictor gives the distribution of its answers."""

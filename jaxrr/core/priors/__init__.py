@@ -1,0 +1,1 @@
+"""Priors of effects, and of the hyperparameters that those priors have."""

@@ -1,0 +1,1 @@
+"""The Gibbs sampler, and the updates that make up its sweep."""

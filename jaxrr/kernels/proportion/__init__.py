@@ -1,0 +1,1 @@
+"""Samplers for the share who have a sensitive trait, without covariates."""

@@ -1,0 +1,170 @@
+"""A variational fit with all Gaussian terms in one factor, for products of binomials.
+
+The best Gaussian is the prior times a quadratic for each row, whose slope and curvature are the
+row's own, averaged over that Gaussian (Opper and Archambeau, 2009). So its covariance comes from
+n·p(1 − p), and not from E[ω], which overstates what a rare answer tells. A pass over the rows
+renews the quadratics. Between passes the hyperparameters climb the bound with the effects
+integrated out, which takes in every lagged covariance.
+
+The hyperparameters' own factor is then the prior times that integral. It is too skewed for any
+Gaussian, so draws come from sweeps on the fitted quadratics, which never touch the rows.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from blackjax import SamplingAlgorithm
+from jax import lax
+from jax.flatten_util import ravel_pytree
+from jaxtyping import Array, Bool, Int, PRNGKeyArray
+
+from jaxrr.linalg.systems import each_system
+from jaxrr.kernels.gibbs.gaussian import gaussian_sweep
+from jaxrr.linalg.design_matrix import DesignMatrix, Rows
+from jaxrr.linalg.solver import Vector, unbatched_on_cpu
+from jaxrr.kernels.gibbs.sweep import binomial_rows
+from jaxrr.linalg.layout import Gram, Layout
+from jaxrr.core.model import Model, Position
+from jaxrr.kernels.modes import maximise
+from jaxrr.core.priors.over_waves import Effects, Hyper
+from jaxrr.kernels.quadratic import Quadratic, Scalar, bounded, solve, unbounded
+from jaxrr.random.uniform import seeds
+
+MOST_PASSES = 100
+LEAST_RISE = 0.01  # of the bound in a pass
+
+
+class VariationalInfo(NamedTuple):
+    bound: Scalar  # on the log evidence, up to a constant
+    passes: Int[Array, ""]
+    converged: Bool[Array, ""]
+
+
+class VariationalState(NamedTuple):
+    position: Position
+    gram: Gram  # with `linear`, the Gaussian likelihood that stands in for the rows
+    linear: dict[str, Effects]
+    info: VariationalInfo
+
+
+class _Sites(NamedTuple):
+    """Each row's quadratic, about its logit at the mean."""
+
+    scores: Rows
+    weights: Rows
+
+
+class _Fitted(NamedTuple):
+    bound: Scalar
+    mean: dict[str, Effects]
+    logits: Vector  # of the hyperparameters
+    sites: _Sites  # that gave this fit
+    wanted: _Sites  # that it asks for
+    gram: Gram  # of `sites`
+
+
+def _hypers(model: Model, logits: Vector) -> tuple[dict[str, Hyper], Scalar]:
+    unravel = ravel_pytree(unbounded(model, model.initial_position().hypers))[1]
+    return bounded(model, unravel(logits))
+
+
+def _log_marginal(model: Model, quadratic: Quadratic, logits: Vector) -> Scalar:
+    hypers, log_hyperprior = _hypers(model, logits)
+    return solve(Layout(model), quadratic, hypers).log_evidence + log_hyperprior
+
+
+_marginal = jax.value_and_grad(_log_marginal, argnums=2)
+
+
+def _expected(trials: Rows, successes: Rows, mean: Rows, variance: Rows) -> tuple[Scalar, _Sites]:
+    """The expected log likelihood, by Gauss-Hermite on three points, and its derivatives."""
+    reach = jnp.sqrt(3 * jnp.maximum(variance, 1e-6))
+    points = mean - reach, mean, mean + reach
+    low, middle, high = map(jax.nn.softplus, points)
+    value = jnp.sum(successes * mean - trials * (low + 4 * middle + high) / 6)
+    low, middle, high = map(jax.nn.sigmoid, points)
+    scores = successes - trials * (low + 4 * middle + high) / 6
+    return value, _Sites(scores, trials * (high - low) / (2 * reach))
+
+
+def _first_sites(design: DesignMatrix, trials: Rows, successes: Rows, logits: Rows) -> _Sites:
+    """The Pólya-Gamma bound at each step's overall share, from which no row can overshoot."""
+    shape = (1, design.model.steps, 1)
+    passed, reached = (design.totals(rows, "", shape) for rows in (successes, trials))
+    size = jnp.abs(jnp.log((passed + 0.5) / (reached - passed + 0.5))) + 1e-3
+    weights = trials * design.spread(jnp.tanh(size / 2) / (2 * size), "")
+    return _Sites(successes - trials / 2 - weights * logits, weights)
+
+
+@unbatched_on_cpu
+def _approximate(model: Model, start: Position) -> VariationalState:
+    (design, trials, successes), layout = binomial_rows(model), Layout(model)
+
+    def fit(mean: dict[str, Effects], logits: Vector, sites: _Sites) -> _Fitted:
+        gram, to_rows = jax.vjp(design.gram, sites.weights)
+        curvature, to_gram = jax.vjp(lambda gram: each_system(layout.likelihood, gram), gram)
+        quadratic = Quadratic(mean, design.project(sites.scores), curvature)
+        if logits.size:
+            logits = maximise(lambda x: _marginal(model, quadratic, x), logits).point
+        hypers, log_hyperprior = _hypers(model, logits)
+
+        def log_determinant(quadratic: Quadratic) -> tuple[Scalar, tuple]:
+            solved = solve(layout, quadratic, hypers)
+            return 2 * solved.log_root, (solved.effects, solved.log_evidence)
+
+        # The derivative of the log determinant by a row's weight is the variance of its logit.
+        inverse, (moved, log_evidence) = jax.grad(log_determinant, has_aux=True)(quadratic)
+        variance = to_rows(*to_gram(inverse.curvature))[0]
+        shift = design.logits(jax.tree.map(jnp.subtract, moved, mean))
+        expected, wanted = _expected(trials, successes, design.logits(moved), variance)
+        assumed = jnp.sum(sites.scores * shift - sites.weights * (shift**2 + variance) / 2)
+        bound = expected + (log_evidence + log_hyperprior - assumed)
+        sites = _Sites(sites.scores - sites.weights * shift, sites.weights)
+        return _Fitted(bound, moved, logits, sites, wanted, gram)
+
+    def take_pass(carry: tuple) -> tuple:
+        best, rate, info = carry
+        sites = jax.tree.map(lambda old, new: old + rate * (new - old), best.sites, best.wanted)
+        tried = fit(best.mean, best.logits, sites)
+        rise = tried.bound - best.bound
+        rounding = 2 * jnp.finfo(model.dtype).eps * jnp.abs(tried.bound)
+        converged = jnp.abs(rise) < LEAST_RISE * rate + rounding
+        kept = (rise > 0) | converged | (info.passes == 0)
+        best = lax.cond(kept, lambda: tried, lambda: best)
+        rate = jnp.where(kept, jnp.minimum(1.5 * rate, 1), rate / 3)
+        return best, rate, VariationalInfo(best.bound, info.passes + 1, converged)
+
+    logits = ravel_pytree(unbounded(model, start.hypers))[0].astype(model.dtype)
+    sites = _first_sites(design, trials, successes, design.logits(start.effects))
+    worst, blank = jnp.full((), -jnp.inf, model.dtype), jax.eval_shape(design.gram, trials)
+    first = _Fitted(worst, start.effects, logits, sites, sites, jnp.zeros_like(blank))
+    best, _, info = lax.while_loop(
+        lambda carry: ~carry[2].converged & (carry[2].passes < MOST_PASSES),
+        take_pass,
+        (first, jnp.ones_like(worst), VariationalInfo(worst, jnp.int32(0), jnp.bool(False))),
+    )
+    mode = Position(best.mean, _hypers(model, best.logits)[0])
+    linear = design.project(best.sites.scores + best.sites.weights * design.logits(best.mean))
+    return VariationalState(mode, best.gram, linear, info)
+
+
+def variational(model: Model) -> SamplingAlgorithm:
+    """`init` fits, until the bound stops rising, and each step is a draw from the fit.
+
+    The model's arrays may be traced.
+    """
+    sweep = gaussian_sweep(*binomial_rows(model)[:2], relaxation=0.0)
+
+    def init(
+        position: Position | None = None, rng_key: PRNGKeyArray | None = None
+    ) -> VariationalState:
+        return _approximate(model, model.initial_position() if position is None else position)
+
+    def step(
+        rng_key: PRNGKeyArray, state: VariationalState
+    ) -> tuple[VariationalState, VariationalInfo]:
+        drawn = sweep(seeds(rng_key), state.gram, state.linear, state.position)
+        return state._replace(position=drawn), state.info
+
+    return SamplingAlgorithm(init, step)

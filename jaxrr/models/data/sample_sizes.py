@@ -1,0 +1,91 @@
+"""How many answers fall in a domain, from tables that hold no answer and no weight."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from jaxrr.models.data.groups import Grouping
+from jaxrr.models.data.records import combinations
+from jaxrr.models.data.survey import Survey
+
+MOST_NUMBERS = 20  # a covariate with more values is continuous
+WAVE = " wave"
+
+
+@dataclass(frozen=True, eq=False)
+class CountTable:
+    """The number of answers in each combination of some columns that occurs."""
+
+    grouping: Grouping
+    counts: np.ndarray
+
+    @property
+    def codes(self) -> dict[str, np.ndarray]:
+        """Each combination's level of each column."""
+        return dict(zip(self.grouping.levels, self.grouping.keys.T, strict=True))
+
+    def margin(self, columns: Collection[str]) -> "CountTable":
+        """The table of these columns, summed over the others."""
+        levels = {name: one for name, one in self.grouping.levels.items() if name in columns}
+        codes = [self.codes[name] for name in levels]
+        cell, example = combinations(codes)
+        grouping = Grouping(levels, np.stack(codes, axis=1)[example])
+        return CountTable(grouping, np.bincount(cell, self.counts).astype(np.int64))
+
+    def by_domain(self, cells: pd.DataFrame, domains: np.ndarray) -> np.ndarray:
+        """NaN where domains are told apart by a column that the table lacks."""
+        groups = self.grouping.codes(cells)
+        example = combinations([domains, groups])[1]
+        groups, domains = groups[example], domains[example]
+        counts = np.append(self.counts, 0)[np.minimum(groups, len(self.counts))]
+        unknown = np.bincount(domains, (np.bincount(groups)[groups] > 1) * counts) > 0
+        return np.where(unknown, np.nan, np.bincount(domains, counts))
+
+
+@dataclass(frozen=True, eq=False)
+class SampleSizes:
+    """The counts of answers: in one table, or in those margins of it that a file may hold."""
+
+    tables: tuple[CountTable, ...]
+
+    @classmethod
+    def of(cls, survey: Survey) -> Self:
+        """One table, by wave, area, group and categorical covariate."""
+        frame, records, encoding = survey.frame, survey.records, survey.encoding
+        grouped = {name for grouping in encoding.groups.values() for name in grouping.levels}
+        names = [name for name in encoding.columns if name in grouped or _is_coarse(frame[name])]
+        waves = np.zeros(len(frame), np.int32)
+        waves[records.rows] = records.index["wave"]
+        table = frame[names].assign(**{WAVE: waves})
+        grouping = Grouping.learn(table, list(table))
+        trials = records.trials * (records.weights > 0)
+        counts = np.bincount(grouping.codes(table)[records.rows], trials, len(grouping))
+        return cls((CountTable(grouping, counts.round().astype(np.int64)),))
+
+    def by_domain(self, cells: pd.DataFrame, waves: np.ndarray, domains: np.ndarray) -> pd.Series:
+        """Missing where no table has the columns that set the domain apart."""
+        cells, sizes = cells.assign(**{WAVE: waves}), np.full(domains.max() + 1, np.nan)
+        for table in self._tables_for(cells):
+            sizes = np.fmin(sizes, table.by_domain(cells, domains))
+        return pd.Series(sizes).astype("Int64" if np.isnan(sizes).any() else np.int64)
+
+    def _tables_for(self, cells: pd.DataFrame) -> list[CountTable]:
+        """If the cells are of women alone, a margin that sums over sex would count too many."""
+        if len(self.tables) == 1:
+            return list(self.tables)
+        columns = {k: one for table in self.tables for k, one in table.grouping.levels.items()}
+        partial = {
+            name
+            for name, levels in columns.items()
+            if not np.isin(range(len(levels)), levels.codes(cells[name], unseen="mark")).all()
+        }
+        return [table for table in self.tables if partial <= table.grouping.levels.keys()]
+
+
+def _is_coarse(column: pd.Series) -> bool:
+    if column.dtype.kind not in "iufmM":
+        return True
+    return column.head(1000).nunique() <= MOST_NUMBERS and column.nunique() <= MOST_NUMBERS

@@ -1,0 +1,1 @@
+"""From posterior draws to estimates for domains, rows and covariates."""

@@ -1,0 +1,97 @@
+"""The survey's answers beside those that the fitted model would give."""
+
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from jaxrr.errors import InputError, listed
+from jaxrr.models.data.agreement import check_agreement
+from jaxrr.models.estimates.domains import RESULT_COLUMNS, summary_of
+from jaxrr.models.inference.labelling import previous_labels
+from jaxrr.models.estimates.poststratification import Request, domain_parts
+from jaxrr.models.estimates.respondents import answer_shares
+from jaxrr.models.spec.settings import Roles
+from jaxrr.models.data.survey import Survey, read_survey
+from jaxrr.tables import as_frame
+from jaxrr.tables.labels import group_rows
+
+if TYPE_CHECKING:
+    from jaxrr.models.result import Fit
+
+_DOMAIN = " domain"
+
+
+def survey_of(fit: "Fit", data: Any) -> Survey:
+    """The fit's own rows, or `data` read as they were."""
+    if data is None and fit.survey is None:
+        raise InputError("A saved fit holds no respondent's row. Give the survey again, as `data`.")
+    if data is None:
+        assert fit.survey is not None
+        return fit.survey
+    roles = {one.name: fit.settings[one.name] for one in fields(Roles) if one.name in fit.settings}
+    roles["order"] = None if fit.encoding.family == "binomial" else fit.encoding.categories.values
+    survey = read_survey(data, Roles(**roles))
+    check_agreement(
+        fit.encoding, survey.frame, "the data", [roles.get("unit"), roles.get("cluster")]
+    )
+    return survey
+
+
+def check(
+    fit: "Fit", by: str | Sequence[str] | None, data: Any, level: float, seed: int
+) -> pd.DataFrame:
+    by = list(dict.fromkeys([by] if isinstance(by, str) else by or ()))
+    if taken := set(by) & {"observed", *RESULT_COLUMNS}:
+        raise InputError(f"{listed(taken)} is a column of the result. Rename it in the data.")
+    survey, categories = survey_of(fit, data), fit.encoding.categories
+    frame = _with_columns(fit, survey, by, data).take(survey.records.rows)
+    domains, keys = group_rows(frame, by)
+    if not len(keys):
+        raise InputError(f"No row has a value in each of the columns {listed(by)}.")
+    kept = np.flatnonzero(domains >= 0)
+    records, frame, domains = survey.records.take(kept), frame.take(kept), domains[kept]
+    if "previous" in records.index or fit.posterior.structure.has_previous:
+        codes = records.index.get("previous", np.zeros(len(records), int)) - 1
+        frame = frame.assign(previous=pd.Categorical.from_codes(codes, categories.labels))
+
+    mass = records.weights * records.trials
+    places = domains * len(categories) + records.answers
+    observed = np.bincount(places, mass, len(keys) * len(categories)).reshape(len(keys), -1)
+    # Counts that sum to Kish's effective size give a weighted share its sampling noise.
+    squares = np.bincount(domains, records.weights * mass)
+    with np.errstate(invalid="ignore"):
+        counts = np.nan_to_num(mass * (observed.sum(axis=1) / squares)[domains])
+        observed = observed / observed.sum(axis=1, keepdims=True)
+    request = Request(frame.assign(**{_DOMAIN: domains}).reset_index(drop=True), counts, [_DOMAIN])
+    parts = domain_parts(fit.posterior, fit.sample_sizes, request, True, seed)
+    if "arm" in records.index:
+        parts = answer_shares(fit, survey, request, records.index["arm"], seed)
+    modelled = summary_of(parts, level, cv=False)
+
+    table = keys.take(modelled[_DOMAIN]).reset_index(drop=True)
+    table = table.assign(category=modelled["category"], observed=observed.ravel())
+    table = table.assign(**modelled[["estimate", "lower", "upper"]])
+    table.attrs = modelled.attrs
+    return table
+
+
+def _with_columns(fit: "Fit", survey: Survey, by: list[str], data: Any) -> pd.DataFrame:
+    """The survey's rows with the `by` columns, which need not be in the model."""
+    frame = survey.frame
+    if "previous" in by and "previous" in survey.records.index:
+        codes = np.zeros(len(frame), int)
+        codes[survey.records.rows] = survey.records.index["previous"]
+        labels = previous_labels(fit.encoding)
+        frame = frame.assign(previous=pd.Categorical.from_codes(codes, labels))
+    if not (others := [name for name in by if name not in frame]):
+        return frame
+    if data is None:
+        raise InputError(
+            f"The fit keeps only the columns {listed(frame, 20)}. To check by {listed(others)}, "
+            "give the survey again, as `data`."
+        )
+    extra = as_frame(data, columns=others, missing=fit.settings["missing"], labels=others)
+    return frame.join(extra.reset_index(drop=True))

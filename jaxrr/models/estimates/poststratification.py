@@ -1,0 +1,151 @@
+"""From a table of population counts to the draws of its domains."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jaxrr.errors import InputError, listed
+from jaxrr.models.estimates.domains import RESULT_COLUMNS, Domains
+from jaxrr.models.data.encoding import Encoding, Located
+from jaxrr.models.inference.labelling import previous_labels
+from jaxrr.models.inference.posterior import Posterior, thinned
+from jaxrr.models.estimates.prediction import extended, lay_out, predict, with_own_noise
+from jaxrr.models.data.sample_sizes import SampleSizes
+from jaxrr.survey.weights import row_number
+from jaxrr.tables import as_frame, as_numbers, require_columns
+from jaxrr.tables.columns import matching_columns
+from jaxrr.tables.labels import group_rows
+from jaxrr.tables.spelling import blank_rows
+
+MOST_DRAWS = 2000
+WHAT = "the cells"
+
+
+class Request(NamedTuple):
+    cells: pd.DataFrame  # a row for each wave, where the fit has waves
+    counts: np.ndarray
+    by: list[str]
+
+
+def read_cells(
+    encoding: Encoding, cells: Any, count: str | None, by: str | Sequence[str], waves: Any
+) -> Request:
+    """Cells with no wave stand for every wave. With no `count`, each row counts as one."""
+    by = list(dict.fromkeys([by] if isinstance(by, str) else by or ()))
+    if taken := set(by) & set(RESULT_COLUMNS):
+        raise InputError(f"{listed(taken)} is a column of the result. Rename it in the cells.")
+    frame, time = as_frame(cells, what=WHAT), encoding.time
+    if not len(frame):
+        raise InputError("The table of cells has no rows.")
+    counts = np.ones(len(frame)) if count is None else _counts(frame, count)
+    if time is None or matching_columns(list(frame), time):
+        if waves is not None:
+            raise InputError("`waves` is for a fit with waves and cells without. Leave it out.")
+    else:
+        # A skipped wave would be a new level of a covariate that is made from the time.
+        gaps = time in by and time not in encoding.columns
+        labels = _all_waves(encoding, gaps) if waves is None else _stated_waves(waves)
+        rows = np.tile(np.arange(len(frame)), len(labels))
+        frame = frame.take(rows).assign(**{time: labels.repeat(len(frame))})
+        # Over all waves at once, the population is still counted once.
+        counts = counts[rows] / (1 if time in by else len(labels))
+    needed = [*by, *encoding.columns, *([time] if time else [])]
+    needed += ["previous"] * bool(matching_columns(list(frame), "previous"))
+    return Request(require_columns(frame, needed, WHAT).reset_index(drop=True), counts, by)
+
+
+def _counts(frame: pd.DataFrame, count: str) -> np.ndarray:
+    column = require_columns(frame, [count], WHAT)[count]
+    counts = as_numbers(column)
+    if (bad := ~((counts >= 0) & np.isfinite(counts))).any():
+        raise InputError(
+            f"Row {row_number(frame.index, bad.argmax())} of {WHAT} has {count} "
+            f"{listed(column[bad].head(1))}. Every count must be a number, 0 or more."
+        )
+    return counts
+
+
+def _stated_waves(waves: Any) -> pd.Index:
+    labels = pd.Index(waves if pd.api.types.is_list_like(waves) else [waves]).unique()
+    if labels.empty:
+        raise InputError("`waves` is empty. List some, or leave it out for the fit's own.")
+    return labels
+
+
+def _all_waves(encoding: Encoding, gaps: bool) -> pd.Index:
+    """The fit's waves and, if they are whole numbers on a regular grid, those that it skips."""
+    assert encoding.waves is not None
+    labels, times = encoding.waves.labels, encoding.times
+    if encoding.waves.scale is not None:
+        return pd.CategoricalIndex(labels, labels, ordered=True)
+    on_grid = (times % 1 == 0).all() and len(times) <= times[-1] < 2 * len(times)
+    if gaps and on_grid and labels.dtype.kind in "iuf":
+        grid = pd.Index(np.linspace(labels[0], labels[-1], int(times[-1]) + 1).astype(labels.dtype))
+        if labels.isin(grid).all():
+            return grid
+    return labels
+
+
+def _in_time_order(column: pd.Series, cells: Located) -> pd.Series | pd.Categorical:
+    """Text such as "Apr 2020" would sort by its letters, and changes would join the wrong waves."""
+    if column.dtype.kind != "O" or isinstance(column.dtype, pd.PeriodDtype):
+        return column
+    times = cells.times[cells.index["wave"]]
+    _, first, codes = np.unique(times, return_index=True, return_inverse=True)
+    return pd.Categorical.from_codes(codes, column.iloc[first].tolist(), ordered=True)
+
+
+def domain_parts(
+    posterior: Posterior, sizes: SampleSizes, request: Request, finite: bool | None, seed: int
+) -> Iterator[Domains]:
+    """The domains in order, some at a time, so that a summary need not hold all their draws."""
+    frame, counts, by = request
+    encoding, rng = posterior.structure.encoding, np.random.default_rng(seed)
+    cells = encoding.locate(frame, WHAT)
+    if posterior.structure.has_previous:
+        cells.index["previous"] = encoding.categories.codes(frame["previous"]) + 1
+    if "previous" in by:
+        previous, none = frame["previous"].astype(object), previous_labels(encoding)[0]
+        frame = frame.assign(previous=previous.mask(blank_rows(previous), none))
+    if encoding.time in by:
+        frame = frame.assign(**{encoding.time: _in_time_order(frame[encoding.time], cells)})
+    domains, keys = group_rows(frame, by)
+    if (domains < 0).any():
+        raise InputError(f"Some of {WHAT} lack a label in {listed(by)}. Fill or drop those rows.")
+    sample_sizes = sizes.by_domain(frame, cells.index["wave"], domains)
+    if finite is None:
+        # Counts that fall short of the sample are shares, or thousands, and not people.
+        waves = 1 if encoding.time in by else len(np.unique(cells.index["wave"]))
+        finite = counts.sum() * waves >= max(sample_sizes.sum(), len(keys) + 1)
+    structure, effects = extended(
+        posterior.structure, thinned(posterior.draws, MOST_DRAWS), cells, rng
+    )
+    start, draws = 0, len(next(iter(effects.values())))
+    for part in lay_out(structure, cells, counts, domains, draws):
+        shares, inside = predict(part, effects), slice(start, start + len(part.sizes))
+        start = inside.stop
+        yield Domains(
+            keys[inside],
+            encoding.categories,
+            with_own_noise(shares, rng) if finite else shares.expected,
+            shares.expected.mean(axis=2, dtype=float),
+            part.sizes,
+            sample_sizes[inside],
+            encoding.time,
+            posterior.warning,
+        )
+
+
+def joined(parts: Sequence[Domains]) -> Domains:
+    arrays: dict[str, Any] = {
+        name: np.concatenate([getattr(part, name) for part in parts])
+        for name in ("values", "estimates", "counts")
+    }
+    tables = {
+        name: pd.concat([getattr(part, name) for part in parts], ignore_index=True)
+        for name in ("keys", "sample_sizes")
+    }
+    return replace(parts[0], **arrays, **tables)

@@ -1,0 +1,122 @@
+"""Draws under the names, labels and scales that a user knows."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jaxrr.core.model import DEVICE, Position, Term
+from jaxrr.models.data.encoding import Encoding
+from jaxrr.models.spec.recipes import BY_STEP
+from jaxrr.models.spec.structure import Structure
+
+NO_PREVIOUS = "none"
+
+
+class Variable(NamedTuple):
+    draws: np.ndarray  # [chain, draw, *labels]
+    labels: dict[str, list[Any]]  # by the name of the dimension
+
+
+def labelled(structure: Structure, draws: Position) -> dict[str, Variable]:
+    """Every term's effects, unless a file withheld them, and then every hyperparameter."""
+    variables, hypers, effects = {}, {}, _on_users_scale(structure, draws.effects)
+    for term in structure.model.terms:
+        if term.name in effects:
+            columns = _columns(structure, term)
+            variables[term.name] = _variable(structure, effects[term.name], columns)
+        for name, value in draws.hypers[term.name].items():
+            hypers[f"{term.name}_{name}"] = _variable(structure, np.asarray(value), {})
+    if (randomizer := structure.encoding.randomizer) and (extra := randomizer.extra):
+        # A covariate may have the same short name.
+        name = f"{DEVICE}_{extra}" if extra in structure.encoding.covariates.names else extra
+        hypers[name] = Variable(np.asarray(draws.hypers[DEVICE]["extra"])[..., 0, 0, 0], {})
+    return variables | hypers
+
+
+def row_names(name: str, variable: Variable) -> list[str]:
+    """A name for each element, as in a summary. A coefficient goes by its column's name alone."""
+    names, texts = [], list(map(label_texts, variable.labels.values()))
+    for place in np.ndindex(variable.draws.shape[2:]):
+        parts = [labels[at] for labels, at in zip(texts, place, strict=True)]
+        stem = parts.pop() if name == "coefficients" else name
+        names.append(f"{stem}[{', '.join(parts)}]" if parts else stem)
+    return names
+
+
+def label_texts(labels: Iterable[Any]) -> list[str]:
+    """Labels as text, and dates without a time if none has one."""
+    return list(pd.Index(list(labels), tupleize_cols=False).astype(str))
+
+
+def previous_labels(encoding: Encoding) -> list[str]:
+    """The label for no previous answer, and then the answers."""
+    answers = list(map(str, encoding.categories.values))
+    taken = encoding.categories.find(NO_PREVIOUS) >= 0
+    return [f"({NO_PREVIOUS})" if taken else NO_PREVIOUS, *answers]
+
+
+def _on_users_scale(structure: Structure, effects: dict) -> dict[str, np.ndarray]:
+    covariates, extra = structure.encoding.covariates, len(structure.baselines)
+    scale = np.pad(covariates.scale, (0, extra), constant_values=1).astype(np.float32)
+    centre = np.pad(covariates.centre * structure.centred, (0, extra))
+    rescaled, at_zero = dict(effects), np.zeros(1)
+    for term in structure.model.terms:
+        if term.factor == "covariates":
+            rescaled[term.name] = effects[term.name] / scale[list(term.columns or ())]
+            at_zero = at_zero - (rescaled[term.name] @ centre[list(term.columns or ())])[..., None]
+    if BY_STEP in rescaled:
+        rescaled |= _about_mean_step(structure, rescaled)
+    if "Intercept" in rescaled:
+        rescaled["Intercept"] = rescaled["Intercept"] + at_zero
+    if "cutpoints" in rescaled:
+        # The kernel's logit is that of passing a category; the paper's γ is that of stopping.
+        rescaled["cutpoints"] = -(rescaled["cutpoints"] + at_zero)
+    return rescaled
+
+
+def _about_mean_step(structure: Structure, effects: dict) -> dict[str, np.ndarray]:
+    """Make each coefficient the mean over the steps, which is what the data measure."""
+    terms = {term.name: term for term in structure.model.terms if term.factor == "covariates"}
+    departing, mean = terms.pop(BY_STEP).columns or (), effects[BY_STEP].mean(-2, keepdims=True)
+    moved = {BY_STEP: effects[BY_STEP] - mean}
+    for name, term in terms.items():
+        moved[name] = effects[name] + mean @ np.equal.outer(departing, term.columns or ())
+    return moved
+
+
+def _variable(structure: Structure, draws: np.ndarray, columns: dict[str, list[Any]]) -> Variable:
+    waves, labels = structure.encoding.waves, {}
+    if waves is not None and draws.shape[2] > 1:
+        labels["wave"] = list(waves.labels)
+    if draws.shape[3] > 1 or structure.model.family.separate:
+        labels["step"] = step_labels(structure)
+    labels |= columns
+    return Variable(draws.reshape(*draws.shape[:2], *map(len, labels.values())), labels)
+
+
+def step_labels(structure: Structure) -> list[str]:
+    """What each step compares."""
+    names = [str(structure.encoding.categories.values[at]) for at in structure.order]
+    if structure.model.family.separate:
+        return [f"{name} vs {' or '.join(names[k + 1 :])}" for k, name in enumerate(names[:-1])]
+    return [f"{low}|{high}" for low, high in zip(names, names[1:], strict=False)]
+
+
+def _columns(structure: Structure, term: Term) -> dict[str, list[Any]]:
+    encoding, covariates = structure.encoding, structure.encoding.covariates
+    if term.factor == "constant":
+        return {}
+    if term.factor == "previous":
+        return {"previous_answer": previous_labels(encoding)[bool(term.columns) :]}
+    if term.factor == "covariates":
+        if (label := term.name.removesuffix("_effects")) in structure.baselines:
+            return {f"{label}_level": list(covariates.factors[label].values)}
+        firsts = [f"{one}[{covariates.factors[one].values[0]}]" for one in structure.baselines]
+        names = [(covariates.names + firsts)[at] for at in term.columns or ()]
+        return {"coefficient" if term.name == "coefficients" else "covariate": names}
+    if term.columns is not None:
+        return {f"{term.name}_column": [at + 1 for at in range(len(term.columns))]}
+    grouping = encoding.groups[term.factor]
+    return {"area" if term.factor == "area" else f"{grouping.name}_level": grouping.labels}

@@ -1,0 +1,1 @@
+"""Which model to fit: the settings, the default and published terms, and users' priors."""

@@ -1,0 +1,111 @@
+"""The terms of the published models and of the default one."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from jaxrr.core.priors.hyperpriors import HalfCauchy, HalfNormal, InverseGammaVariance, Uniform
+from jaxrr.core.model import Term
+from jaxrr.core.priors.over_waves import AutoRegressive, Exchangeable, Normal, Prior, RandomWalk, Stationary
+from jaxrr.models.spec.profiles import PROFILE
+
+Columns = tuple[int, ...]
+BY_STEP = "coefficients_by_step"
+PATTERNS_BY_STEP, PATTERNS_BY_WAVE = 8, 3  # of the spatial basis, from the smoothest
+# Small unless the data say otherwise. With a half-normal, what weak data cannot rule out is taken
+# to be there, and 95% intervals cover 98%.
+DEPARTURE = HalfCauchy(0.015)
+
+
+class Ingredients(NamedTuple):
+    """What the data offer a model."""
+
+    categories: int
+    ordinal: bool
+    cumulative: bool  # ordinal, with nothing but the cutpoints differing by step
+    intercept: bool
+    waves: bool  # more than one
+    previous: bool
+    areas: bool
+    basis: Columns  # of the areas' values; none without an adjacency
+    profile: Columns  # of the areas' values too; none where there are few areas
+    fixed: Columns  # of the covariates' values, with known prior
+    stated: set[int]  # those of them whose prior is the user's, and so holds at every step
+    shrunk: dict[str, Columns]  # the levels of each factor that is shrunk
+    groups: dict[str, str]  # the factor of each (1 | group), by its label
+
+
+def _baseline_factor(has: Ingredients) -> str:
+    return "previous" if has.previous else "constant"
+
+
+def _group_terms(has: Ingredients, prior: Prior, by_wave: bool = False) -> Iterator[Term]:
+    for label, factor in has.groups.items():
+        yield Term(f"{label}_effects", factor, prior, by_wave=by_wave)
+
+
+def published_terms(has: Ingredients, longitudinal: bool) -> Iterator[Term]:
+    """The source's models. The cross-sectional one shares nothing between waves."""
+    apart, variance = has.waves and not longitudinal, InverseGammaVariance(0.1, 0.1)
+    known = Normal(0.0, 3**0.5)
+    if has.ordinal:
+        by_wave = apart if has.cumulative else has.waves
+        yield Term("cutpoints", _baseline_factor(has), known, by_wave=by_wave, by_step=True)
+    elif has.intercept:
+        yield Term("Intercept", "constant", known, by_wave=apart)
+    if has.fixed:
+        yield Term("coefficients", "covariates", known, has.fixed, apart)
+    if has.previous and not has.ordinal:
+        yield Term("previous", "previous", known, tuple(range(has.categories)))
+    yield from _group_terms(has, Exchangeable(variance, apart), apart)
+    if has.areas:
+        prior: Prior = Exchangeable(variance, apart)
+        if has.waves and longitudinal:
+            prior = AutoRegressive(variance, Uniform(-1.0, 1.0), variance)
+        yield Term("area_effects", "area", prior, has.basis or None, by_wave=has.waves)
+
+
+def default_terms(has: Ingredients) -> Iterator[Term]:
+    """Lasting effects, and shrunk departures from them by wave and by step."""
+    steps = has.ordinal and has.categories > 2 and not has.cumulative
+    if has.ordinal or has.intercept or has.previous:
+        name, factor = "cutpoints" if has.ordinal else "Intercept", _baseline_factor(has)
+        yield Term(name, factor, Normal(0.0, 3.0), by_step=has.ordinal)
+    yield from _covariate_terms(has, steps)
+    if has.waves:
+        yield Term("wave_effects", "constant", RandomWalk(HalfCauchy(0.03)), by_wave=True)
+    if has.waves and steps:
+        yield Term("wave_by_step", "constant", RandomWalk(DEPARTURE), by_wave=True, by_step=True)
+    if has.areas:
+        yield from _area_terms(has, steps)
+
+
+def _covariate_terms(has: Ingredients, steps: bool) -> Iterator[Term]:
+    levels = Exchangeable(HalfNormal(1.0))
+    if has.fixed:
+        yield Term("coefficients", "covariates", Normal(0.0, 2.5), has.fixed)
+    for label, columns in has.shrunk.items():
+        yield Term(f"{label}_effects", "covariates", levels, columns)
+    yield from _group_terms(has, levels)
+    if steps and (columns := tuple(sorted({*sum(has.shrunk.values(), has.fixed)} - has.stated))):
+        prior = Exchangeable(HalfNormal(0.25))
+        yield Term(BY_STEP, "covariates", prior, columns, by_step=True)
+
+
+def _area_terms(has: Ingredients, steps: bool) -> Iterator[Term]:
+    """The areas' own and spatial effects together are the BYM model."""
+    lasting, departure = Exchangeable(HalfCauchy(0.15)), Exchangeable(DEPARTURE)
+    yield Term("area_effects", "area", lasting)
+    if has.basis:
+        yield Term("spatial_effects", "area", lasting, has.basis)
+    if has.profile:
+        yield Term(PROFILE, "area", lasting, has.profile)
+    if steps:
+        yield Term("area_by_step", "area", departure, by_step=True)
+    if steps and (columns := has.basis[:PATTERNS_BY_STEP] + has.profile):
+        yield Term("patterns_by_step", "area", departure, columns, by_step=True)
+    if has.waves:
+        # With φ nearer 1 this term could stand in for the lasting one, and give a second mode.
+        yield Term("area_by_wave", "area", Stationary(DEPARTURE, Uniform(0.0, 0.9)), by_wave=True)
+    if has.waves and has.basis:
+        columns = has.basis[:PATTERNS_BY_WAVE]
+        yield Term("patterns_by_wave", "area", RandomWalk(DEPARTURE), columns, by_wave=True)
