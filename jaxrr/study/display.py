@@ -30,9 +30,13 @@ def _figure(value: float, error: float, style: str) -> str:
     return f"{value:{style}} ± {error:{style}}" if error > 0 else f"{value:{style}}"
 
 
+def closed_note(cause: str) -> str:
+    return f"These are stored results, and a new run could differ: {cause}."
+
+
 def cautions(study: "Study") -> list[str]:
     """What a reader must know before quoting the table."""
-    notes = []
+    notes = [closed_note(study.closed)] if study.closed else []
     if told := " and ".join(study.given_previous):
         notes.append(
             f"The population's true previous answers were given to {told}. A real analyst never "

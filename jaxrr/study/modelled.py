@@ -76,6 +76,7 @@ class Modelled:
         level: float,
     ) -> None:
         """`ignored` names what it is not told of the design: weights, strata or cluster."""
+        self.asked = options
         options = replace(options, warmup=WARMUP) if options.warmup is None else options
         self.population, self.survey, self.options = population, survey, options
         self.ignored, self.level = ignored, level
@@ -107,12 +108,6 @@ class Modelled:
             f"{self.engine.warmup:,}; weights scaled to the {options.weight_scaling} size"
             f"{', draws calibrated to the design' * options.calibrated}; terms: {terms}"
         )
-
-    @property
-    def fingerprint(self) -> str:
-        formula, edges = self.survey.encoding.covariates.formula.text, self.survey.encoding.edges
-        said = formula, self.description, self.model.family, self.model.terms, sorted(self.ignored)
-        return repr((*said, self.structure.order, None if edges is None else edges.tolist()))
 
     @property
     def _dtype(self) -> type:

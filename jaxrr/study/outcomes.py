@@ -1,7 +1,5 @@
 """What one estimator made of one sample, and the estimators that need no sampler."""
 
-import functools
-import inspect
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -45,10 +43,6 @@ class Estimator(Protocol):
     @property
     def description(self) -> str: ...
 
-    @property
-    def fingerprint(self) -> str:
-        """Changes whenever its results would."""
-
     def __call__(self, replicates: Sequence[Replicate], width: int) -> list[Outcome]: ...
 
 
@@ -59,7 +53,7 @@ class Direct:
         self.population, self.level = population, level
         self.randomizer = population.survey.encoding.randomizer
         kind = f"moment estimates for {self.randomizer.text}" if self.randomizer else "Hájek shares"
-        self.description = self.fingerprint = f"{kind}, with Wald intervals"
+        self.description = f"{kind}, with Wald intervals"
 
     def __call__(self, replicates: Sequence[Replicate], width: int) -> list[Outcome]:
         return [self._estimate(replicate.sample, replicate.key) for replicate in replicates]
@@ -98,18 +92,6 @@ class Plain:
         self.cells = population.cells()
         keys = population.levels[MAIN].keys
         self.domains = Grouping.learn(keys, list(keys)) if len(keys.columns) else None
-
-    @property
-    def fingerprint(self) -> str:
-        function, bound = self.function, ""
-        if isinstance(function, functools.partial):
-            values = [*enumerate(function.args), *function.keywords.items()]
-            # Another object's text may hold its address, which differs from run to run.
-            function, bound = function.func, repr([one for one in values if np.isscalar(one[1])])
-        try:
-            return inspect.getsource(function) + bound
-        except (OSError, TypeError):
-            return self.description + bound
 
     def __call__(self, replicates: Sequence[Replicate], width: int) -> list[Outcome]:
         return [self._estimate(replicate.sample, replicate.key) for replicate in replicates]

@@ -1,6 +1,6 @@
 """A finished study."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxrr.errors import InputError
+from jaxrr.errors import InputError, listed
 from jaxrr.models.spec.settings import check_choice
 from jaxrr.study.metrics import Scored, Totals, mean, scored, summarised
 from jaxrr.study.population import MAIN, MEASURES, Level
@@ -32,6 +32,8 @@ class Study:
     counts: np.ndarray  # [domain]
     truth: np.ndarray  # [domain, category]
     store: Store
+    numbers: Sequence[int]  # of its replicates in the store
+    closed: str | None  # why the folder can only be read, if that is so
 
     def __repr__(self) -> str:
         from jaxrr.study.display import as_text
@@ -60,8 +62,8 @@ class Study:
         """A row for each estimator, domain and category, with its figures over the replicates."""
         keys, chosen = self._domains(MAIN)
         totals = Totals.of(self._scored(chosen))
-        sizes = sum(self.store.read(at).sample_sizes[chosen] for at in self._numbers)
-        table = self._rows(keys.assign(sample_size=sizes / len(self._numbers)), chosen)
+        sizes = sum(self.store.read(at).sample_sizes[chosen] for at in self.numbers)
+        table = self._rows(keys.assign(sample_size=sizes / len(self.numbers)), chosen)
         for name, values in zip(("bias", *MEASURES), totals.means, strict=True):
             table[name] = values.ravel()
         table.insert(table.columns.get_loc("bias"), "estimate", table["truth"] + table["bias"])
@@ -71,7 +73,7 @@ class Study:
     def replicates(self) -> pd.DataFrame:
         """A row for each replicate and estimator: its measures, its mixing, and any error."""
         rows = []
-        for number, one in enumerate(self._scored(self._domains(MAIN)[1])):
+        for number, one in zip(self.numbers, self._scored(self._domains(MAIN)[1]), strict=True):
             named = zip(
                 self.estimators, one.stored.outcomes, mean(one.measures, (2, 3)).T, strict=True
             )
@@ -83,8 +85,8 @@ class Study:
 
     def estimates(self, replicate: int, by: str = MAIN) -> pd.DataFrame:
         """One replicate's estimates and intervals, beside the truth."""
-        if replicate not in self._numbers:
-            raise InputError(f"The replicates are 0 to {self._numbers[-1]}, not {replicate!r}.")
+        if replicate not in self.numbers:
+            raise InputError(f"The replicates are {listed(self.numbers)}, not {replicate!r}.")
         (keys, chosen), stored = self._domains(by), self.store.read(replicate)
         table = self._rows(keys.assign(sample_size=stored.sample_sizes[chosen]), chosen)
         figures = np.stack([one.figures[:, chosen] for one in stored.outcomes], axis=1)
@@ -101,17 +103,13 @@ class Study:
             write_table(table, path)
         write_report(self, paths[-1])
 
-    @property
-    def _numbers(self) -> range:
-        return range(self.settings["replicates"])
-
     def _domains(self, by: str) -> tuple[pd.DataFrame, np.ndarray]:
         check_choice("by", by, self.levels)
         keys, _, place = self.levels[by]
         return keys.assign(population=self.counts[place]), np.arange(place.start, place.stop)
 
     def _scored(self, chosen: np.ndarray) -> Iterator[Scored]:
-        for number in self._numbers:
+        for number in self.numbers:
             yield scored(self.store.read(number), self.truth, chosen, self.settings["level"])
 
     def _rows(self, keys: pd.DataFrame, chosen: np.ndarray) -> pd.DataFrame:

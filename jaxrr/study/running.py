@@ -1,13 +1,12 @@
 """Running a study's replicates: batches on every core or device, and a share on each host."""
 
 import time
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import jax
 import numpy as np
 
-from jaxrr.errors import InputError
 from jaxrr.runner.batches import (
     batch_width,
     in_batches,
@@ -19,40 +18,42 @@ from jaxrr.runner.engines import keys_from
 from jaxrr.runner.progress import progress_bar
 from jaxrr.study.outcomes import Estimator, Outcome, Replicate
 from jaxrr.study.population import MAIN, Population, positions
-from jaxrr.study.store import MANIFEST, Store, Stored
-from jaxrr.survey.sampling import Plan
+from jaxrr.study.store import Store, Stored
+from jaxrr.survey.sampling import SamplingDesign, Plan, Sample
 
 
-def replicate(plan: Plan, seed: int, number: int) -> Replicate:
-    sample_key, fit_key = keys_from(seed, number, count=2)
-    return Replicate(number, plan.draw(np.random.default_rng(sample_key)), fit_key)
+@dataclass(frozen=True, eq=False)
+class Setup:
+    """All that decides a study's replicates."""
+
+    population: Population
+    design: SamplingDesign
+    plan: Plan
+    pilots: Sequence[Sample]
+    estimators: Mapping[str, Estimator]
+    seed: int
+    level: float
+
+    def replicate(self, number: int) -> Replicate:
+        sample_key, fit_key = keys_from(self.seed, number, count=2)
+        return Replicate(number, self.plan.draw(np.random.default_rng(sample_key)), fit_key)
 
 
-def claim(store: Store, identity: Mapping[str, Any]) -> None:
-    """With several hosts, the first starts the folder, and all must see it."""
-    deadline = time.monotonic() + 300
-    while jax.process_index() > 0 and not (store.folder / MANIFEST).exists():
-        if time.monotonic() > deadline:
-            raise InputError("A study on several hosts needs a folder that all of them share.")
-        time.sleep(0.5)
-    store.claim(identity)
+def run_one(setup: Setup, name: str, number: int) -> Outcome:
+    """One estimator's outcome in one replicate, as it would be stored."""
+    drawn = setup.replicate(number)
+    [outcome] = setup.estimators[name]([drawn], 1)
+    return _checked(setup.population, outcome, _sample_sizes(setup.population, drawn))
 
 
-def run_replicates(
-    population: Population,
-    plan: Plan,
-    estimators: Mapping[str, Estimator],
-    store: Store,
-    replicates: int,
-    seed: int,
-    progress: bool | None,
-) -> None:
+def run_replicates(setup: Setup, store: Store, replicates: int, progress: bool | None) -> None:
+    population, estimators = setup.population, setup.estimators
     own = range(jax.process_index(), replicates, jax.process_count())
     pending, names = [number for number in own if not store.has(number)], list(estimators)
     width = batch_width(len(own) or 1, max(one.job_bytes for one in estimators.values()))
 
     def run(batch: tuple[int, np.ndarray]) -> int:
-        drawn = [replicate(plan, seed, int(number)) for number in batch[1]]
+        drawn = [setup.replicate(int(number)) for number in batch[1]]
         # Batches start at different estimators, so that the first ones compile different programs.
         shift = batch[0] % workers() * len(names) // workers()
         outcomes = {name: estimators[name](drawn, width) for name in names[shift:] + names[:shift]}

@@ -1,6 +1,5 @@
 """`jaxrr.simulate`."""
 
-import hashlib
 import itertools
 import time
 import warnings
@@ -14,15 +13,16 @@ import numpy as np
 from jaxrr import __version__
 from jaxrr.errors import DataWarning, InputError, check_level
 from jaxrr.models.spec.settings import check_count, split_settings
-from jaxrr.models.data.survey import Survey
 from jaxrr.runner.batches import start_backend
 from jaxrr.runner.limits import cores
+from jaxrr.study.digests import digest
+from jaxrr.study.display import closed_note
 from jaxrr.study.estimators import build_estimators, check_design_is_unsaid
 from jaxrr.study.modelled import Modelled
-from jaxrr.study.outcomes import Estimator
 from jaxrr.study.population import MAIN, Population
 from jaxrr.study.results import Grid, Study
-from jaxrr.study.running import claim, run_replicates
+from jaxrr.study.resuming import complete
+from jaxrr.study.running import Setup
 from jaxrr.study.store import Store
 from jaxrr.survey.sampling import PPS, Custom, SamplingDesign
 
@@ -54,6 +54,7 @@ def simulate(
     Args:
         formula, family, settings: as for `jaxrr.fit`, for every model in the study. With a
             `design`, the population holds true answers, and each sample's pass through it.
+        population: a table, or the path of a file, whose shares are taken as the truth.
         size, fraction: Poisson sampling of this share of the units (2% by default), with
             probability proportional to the column `size`.
         sampling: in their place, a design from `jaxrr.sampling`, or a `function(population, rng)`.
@@ -61,10 +62,14 @@ def simulate(
             `function(sample, cells)`. The direct estimator is always there.
         by: the columns that make the domains; the area and the time by default.
         also_by: further sets of domains by name, such as {"nation": ["week"]}.
+        replicates, seed: how many samples to draw, and the seed that decides them.
+        level: the share of the time that intervals should hold the truth.
         scenarios: lists, or mappings from labels, of values for any other arguments. Every
             combination is run, and the result is a `Grid`.
-        folder: where replicates are kept as they finish. A study resumes from it.
+        folder: where replicates are kept as they finish. The same study resumes from it, and
+            one with other data, settings or functions is refused.
         title: of the report.
+        progress: whether to show a bar; by default, only in a terminal.
     """
     arguments = dict(locals())
     if scenarios:
@@ -90,16 +95,8 @@ def simulate(
     if folder is None and jax.process_count() > 1:
         raise InputError("A study on several hosts needs a `folder` that all of them share.")
     store = Store(folder)
-    identity = {
-        "seed": int(seed),
-        "level": level,
-        "data": _digest(*_codes(people.survey)),
-        "domains": _digest(people.finest, people.counts, repr(cuts)),
-        "sampling": _digest(*(part for pilot in pilots for part in pilot)),
-        "estimators": [[name, _estimator_digest(one, people)] for name, one in chosen.items()],
-    }
-    claim(store, identity)
-    run_replicates(people, plan, chosen, store, replicates, seed, progress)
+    setup = Setup(people, design, plan, pilots, chosen, int(seed), level)
+    contents = complete(store, setup, replicates, progress)
 
     device = jax.local_devices()[0]
     described = {
@@ -122,14 +119,18 @@ def simulate(
     ]
     study = Study(
         described,
-        {name: one.description for name, one in chosen.items()},
+        contents.descriptions,
         tuple(told),
         list(people.survey.encoding.categories.values),
         people.levels,
         people.counts,
         people.truth,
         store,
+        contents.numbers,
+        contents.closed,
     )
+    if contents.closed:
+        warnings.warn(closed_note(contents.closed), DataWarning, stacklevel=2)
     for name, failed in study.replicates.query("error != ''").groupby("estimator"):
         first = failed.iloc[0]
         message = f"{name} failed in {len(failed)} of {replicates} replicates, which its metrics"
@@ -146,35 +147,13 @@ def _design(sampling: Any, size: str | None, fraction: float | None) -> Sampling
     return sampling if hasattr(sampling, "prepare") else Custom(sampling)
 
 
-def _digest(*parts: object) -> str:
-    digest = hashlib.sha256()
-    for part in parts:
-        # Floats are rounded, so that another machine's last bits do not make another study.
-        if isinstance(part, np.ndarray) and part.dtype.kind == "f":
-            part = part.astype(np.float32)
-        digest.update(part.tobytes() if isinstance(part, np.ndarray) else repr(part).encode())
-    return digest.hexdigest()[:16]
-
-
-def _codes(survey: Survey) -> tuple[np.ndarray, ...]:
-    records = survey.records
-    return records.answers, records.trials, survey.values, *records.index.values()
-
-
-def _estimator_digest(estimator: Estimator, population: Population) -> str:
-    """A model with a formula or roles of its own reads columns that the study's digest lacks."""
-    if isinstance(estimator, Modelled) and estimator.survey is not population.survey:
-        return _digest(estimator.fingerprint, *_codes(estimator.survey))
-    return _digest(estimator.fingerprint)
-
-
 def _grid(arguments: dict[str, Any]) -> Grid:
     scenarios, folder = arguments.pop("scenarios"), arguments.pop("folder")
     factors = {name: _labelled(name, values) for name, values in scenarios.items()}
     studies = {}
     for labels in itertools.product(*factors.values()):
         chosen = {name: factors[name][label] for name, label in zip(factors, labels, strict=True)}
-        own = None if folder is None else Path(folder) / f"scenario-{_digest(*factors, *labels)}"
+        own = None if folder is None else Path(folder) / f"scenario-{digest(*factors, *labels)}"
         studies[labels] = simulate(**arguments | chosen, folder=own)
     return Grid(tuple(factors), studies)  # type: ignore[arg-type]
 

@@ -1,5 +1,7 @@
 """Finished replicates on disk, so that a study can resume and its memory does not grow."""
 
+import hashlib
+import io
 import json
 import shutil
 import tempfile
@@ -11,12 +13,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxrr.errors import InputError, listed
+from jaxrr.errors import InputError
 from jaxrr.files import replacing
 from jaxrr.study.outcomes import Outcome
 
-FORMAT = 1
 MANIFEST = "study.json"
+CHECKSUM_BYTES = 64
+ARRAYS = ("figures", "seconds", "ess", "r_hat", "error", "divergences", "unsettled")  # of Outcome
 
 
 class Stored(NamedTuple):
@@ -32,9 +35,9 @@ class Store:
         if folder is None:
             weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
 
-    def claim(self, identity: Mapping[str, Any]) -> None:
-        """Start the folder, or check that it holds this very study."""
-        manifest, wanted = self.folder / MANIFEST, {"format": FORMAT, **identity}
+    def read_manifest(self) -> dict[str, Any] | None:
+        """None for a folder that no study has begun."""
+        manifest = self.folder / MANIFEST
         if self.folder.is_file():
             raise InputError(f"{self.folder} is a file. Give a folder for the study.")
         if not manifest.exists():
@@ -42,38 +45,70 @@ class Store:
                 raise InputError(
                     f"{self.folder} has replicates but no {MANIFEST}. Use a new folder."
                 )
-            self.folder.mkdir(parents=True, exist_ok=True)
-            with replacing(manifest) as partial:
-                partial.write_text(json.dumps(wanted, indent=2))
+            return None
         try:
-            found = dict(json.loads(manifest.read_text()))
+            return dict(json.loads(manifest.read_text()))
         except (ValueError, TypeError):
             raise InputError(f"{manifest} is not a study's. Use a new folder.") from None
-        if differing := [name for name in wanted if found.get(name) != wanted[name]]:
+
+    def write_manifest(self, manifest: Mapping[str, Any]) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with replacing(self.folder / MANIFEST) as partial:
+            partial.write_text(json.dumps(manifest, indent=2))
+
+    def finished(self) -> list[int]:
+        """The numbers of the whole replicates, in order."""
+        names = (path.stem.partition("-")[2] for path in self.folder.glob("replicate-*.npz"))
+        return sorted(filter(self.has, {int(name) for name in names if name.isdecimal()}))
+
+    def has(self, number: int) -> bool:
+        """A damaged file counts as not there."""
+        return self._content(number) is not None
+
+    def write(self, number: int, stored: Stored) -> None:
+        columns = zip(ARRAYS, zip(*stored.outcomes, strict=True), strict=True)
+        arrays: dict[str, Any] = {name: np.array(values) for name, values in columns}
+        arrays["figures"] = arrays["figures"].astype(np.float32)
+        np.savez(archive := io.BytesIO(), sample_sizes=stored.sample_sizes, **arrays)
+        # The checksum is the archive's comment, whose length is in the two bytes before it.
+        content = archive.getvalue()[:-2] + CHECKSUM_BYTES.to_bytes(2, "little")
+        with replacing(self._path(number)) as partial:
+            partial.write_bytes(content + _checksum(content))
+
+    def read(self, number: int) -> Stored:
+        if (content := self._content(number)) is None:
             raise InputError(
-                f"{self.folder} holds a study that differs in its {listed(differing)}. Choose "
-                "another folder, or delete that one."
+                f"{self._path(number)} is missing or damaged. Run the study again to replace it."
             )
+        with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
+            # The last arrays keep their defaults in a file that lacks them.
+            rows = zip(*(arrays[name] for name in ARRAYS if name in arrays), strict=True)
+            return Stored(arrays["sample_sizes"], [Outcome(*row) for row in rows])
 
     def _path(self, number: int) -> Path:
         return self.folder / f"replicate-{number:05}.npz"
 
-    def has(self, number: int) -> bool:
-        """A file that a power cut left short counts as not there."""
-        return zipfile.is_zipfile(self._path(number))
+    def _content(self, number: int) -> bytes | None:
+        try:
+            content = self._path(number).read_bytes()
+        except FileNotFoundError:
+            return None
+        sealed = content[-CHECKSUM_BYTES:] == _checksum(content[:-CHECKSUM_BYTES])
+        return content if sealed or _is_whole_archive(content) else None
 
-    def write(self, number: int, stored: Stored) -> None:
-        columns = dict(zip(Outcome._fields, zip(*stored.outcomes, strict=True), strict=True))
-        arrays: dict[str, Any] = {name: np.array(values) for name, values in columns.items()}
-        arrays["figures"] = arrays["figures"].astype(np.float32)
-        with replacing(self._path(number)) as partial:
-            np.savez(partial, sample_sizes=stored.sample_sizes, **arrays)
 
-    def read(self, number: int) -> Stored:
-        with np.load(self._path(number), allow_pickle=False) as arrays:
-            # A figure that the file lacks keeps its default.
-            columns = {name: arrays[name] for name in Outcome._fields if name in arrays}
-            rows = (
-                dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
-            )
-            return Stored(arrays["sample_sizes"], [Outcome(**row) for row in rows])
+def _checksum(content: bytes) -> bytes:
+    return hashlib.sha256(content).hexdigest().encode()
+
+
+def _is_whole_archive(content: bytes) -> bool:
+    """A plain `.npz` file, with no checksum, has only the CRC of each array to go by."""
+    end = content[-22:]  # the record that ends an archive, if no comment follows it
+    if not (end.startswith(b"PK\x05\x06") and end.endswith(b"\0\0")):
+        return False
+    try:
+        archive = zipfile.ZipFile(io.BytesIO(content))
+        count = int.from_bytes(end[10:12], "little")
+        return len(archive.namelist()) == count and archive.testzip() is None
+    except Exception:  # zipfile raises many kinds, by the byte that is damaged
+        return False

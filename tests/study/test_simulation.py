@@ -1,5 +1,3 @@
-import functools
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -111,21 +109,11 @@ def test_failures_are_counted_and_never_averaged_in(population, monkeypatch):
     }
 
 
-def test_a_function_with_other_bound_arguments_is_another_study(population, tmp_path):
-    def at_level(sample, cells, level):
-        return jaxrr.direct(sample, "y", by="area", level=level)
-
-    first, second = ({"own": functools.partial(at_level, level=level)} for level in (0.95, 0.5))
-    study_of(population, estimators=first, replicates=1, folder=tmp_path)
-    with pytest.raises(jaxrr.InputError, match="estimators"):
-        study_of(population, estimators=second, replicates=1, folder=tmp_path)
-
-
 def test_a_model_of_other_areas_is_another_study(population, tmp_path, monkeypatch):
     def stop(*arguments):
         raise TimeoutError
 
-    monkeypatch.setattr("jaxrr.study.simulation.run_replicates", stop)
+    monkeypatch.setattr("jaxrr.study.resuming.run_replicates", stop)
     with pytest.raises(TimeoutError):
         study_of(population, estimators={"own": {"area": "area"}}, folder=tmp_path)
     with pytest.raises(jaxrr.InputError, match="estimators"):

@@ -1,0 +1,188 @@
+"""A study as plain values: what was asked for, and the models that this jaxrr makes of that.
+
+The names here are those of the folder format. They stay as they are when the code's names change.
+"""
+
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxrr.core.likelihoods.categorical import Cumulative, Sequential, StickBreaking
+from jaxrr.core.priors.hyperpriors import HalfCauchy, HalfNormal, InverseGammaVariance, Uniform
+from jaxrr.core.priors.over_waves import AutoRegressive, Exchangeable, Normal, RandomWalk, Stationary
+from jaxrr.models.data.survey import Survey
+from jaxrr.study.dependencies import dependencies
+from jaxrr.study.digests import digest, order_digest, values_digest
+from jaxrr.study.modelled import Modelled
+from jaxrr.study.outcomes import Estimator, Plain
+from jaxrr.study.running import Setup
+from jaxrr.survey.sampling import PPS, Clustered, Custom, SamplingDesign, Stratified
+from jaxrr.tables import require_columns
+
+# Raise it with any change to an estimator's results, such as to a sampler, the calibration or the
+# default model. Folders of earlier revisions then open for reading, and are not extended.
+REVISION = 1
+FAMILIES = {Sequential: "sequential", StickBreaking: "stick_breaking", Cumulative: "cumulative"}
+
+
+def request(setup: Setup) -> dict[str, Any]:
+    """What the user asked for. A folder that differs in any of it is another study's."""
+    population, estimators = setup.population, setup.estimators
+    columns = {name: list(map(str, level.keys)) for name, level in population.levels.items()}
+    asked = {
+        "seed": setup.seed,
+        "level": setup.level,
+        "data": _data(population.survey),
+        "domains": {"columns": list(columns.items()), "rows": _digest(population.finest)},
+        "sampling": _sampling(setup),
+        "estimators": {
+            "names": list(estimators),
+            "settings": {name: _settings(one) for name, one in estimators.items()},
+        },
+    }
+    return asked | {"table": _table(population.table) if _functions(setup) else None}
+
+
+def column_orders(setup: Setup) -> dict[str, str]:
+    """Those of the categorical columns, where a function sees the table."""
+    columns = setup.population.table.items() if _functions(setup) else ()
+    return {str(name): order for name, one in columns if (order := order_digest(one))}
+
+
+def function_dependencies(setup: Setup) -> dict[str, str]:
+    """A digest of each thing that the user's functions can reach, by its path."""
+    parts = (dependencies(name, function) for name, function in _functions(setup).items())
+    return {path: one for part in parts for path, one in part.items()}
+
+
+def models(setup: Setup) -> dict[str, Any]:
+    """What this jaxrr makes of the request. A folder that differs in it is not extended."""
+    chosen = setup.estimators.items()
+    made = {name: describe_model(one) for name, one in chosen if isinstance(one, Modelled)}
+    return {"revision": REVISION, "estimators": made}
+
+
+def describe_model(estimator: Modelled) -> dict[str, Any]:
+    """Its sampler, its treatment of the design, and its terms with their priors' numbers."""
+    model, options, engine = estimator.model, estimator.options, estimator.engine
+    terms = [
+        {
+            "name": term.name,
+            "factor": term.factor,
+            "prior": _prior(term.prior),
+            "columns": term.columns,
+            "by_wave": term.by_wave,
+            "by_step": term.by_step,
+        }
+        for term in model.terms
+    ]
+    return {
+        "method": engine.name,
+        "chains": options.chains,
+        "draws": engine.block,
+        "warmup": engine.warmup,
+        "precision": "float64" if estimator.double else "float32",
+        "scaling": options.weight_scaling,
+        "calibrated": options.calibrated,
+        "family": FAMILIES[type(model.family)],
+        "order": estimator.structure.order,
+        "terms": terms,
+    }
+
+
+def _prior(prior: Any) -> dict[str, Any]:
+    match prior:
+        case Normal(mean, sd):
+            return {"kind": "normal", "mean": mean, "sd": sd}
+        case Exchangeable(sd, each_wave):
+            return {"kind": "exchangeable", "sd": _prior(sd), "each_wave": each_wave}
+        case RandomWalk(sd):
+            return {"kind": "random_walk", "sd": _prior(sd)}
+        case Stationary(sd, phi):
+            return {"kind": "stationary", "sd": _prior(sd), "phi": _prior(phi)}
+        case AutoRegressive(sd, phi, first_sd):
+            parts = {"sd": _prior(sd), "phi": _prior(phi), "first_sd": _prior(first_sd)}
+            return {"kind": "auto_regressive", **parts}
+        case HalfNormal(scale):
+            return {"kind": "half_normal", "scale": scale}
+        case HalfCauchy(scale):
+            return {"kind": "half_cauchy", "scale": scale}
+        case InverseGammaVariance(shape, rate):
+            return {"kind": "inverse_gamma_variance", "shape": shape, "rate": rate}
+        case Uniform(low, high):
+            return {"kind": "uniform", "low": low, "high": high}
+    raise TypeError(f"The folder format has no name for the prior {type(prior).__name__}.")
+
+
+def _settings(estimator: Estimator) -> dict[str, Any]:
+    """Only those that differ from their defaults, so that a new setting leaves folders valid."""
+    if not isinstance(estimator, Modelled):
+        return {"kind": "function" if isinstance(estimator, Plain) else "direct"}
+    asked, encoding = estimator.asked, estimator.survey.encoding
+    changed = [one.name for one in fields(asked) if getattr(asked, one.name) != one.default]
+    return {
+        "kind": "model",
+        "formula": encoding.covariates.formula.text,
+        "family": encoding.family,
+        **{name: getattr(asked, name) for name in changed},
+        "ignored": sorted(estimator.ignored),
+        "adjacency": _digest(encoding.edges),
+        "data": _data(estimator.survey),
+    }
+
+
+def _data(survey: Survey) -> dict[str, str]:
+    """As a model sees them: codes and numbers, whatever their labels."""
+    records, encoding = survey.records, survey.encoding
+    covariates, device = encoding.covariates, encoding.randomizer
+    groups = sorted(encoding.groups.items(), key=lambda pair: (pair[0] != "area", pair[1].name))
+    scales = np.round(covariates.centre / covariates.scale, 6) + 0.0, covariates.scale
+    return {
+        "answers": _digest(records.answers, records.trials.astype(int)),
+        "covariates": _digest(records.index["covariates"], survey.values, *scales),
+        "groups": _digest(*(records.index[factor] for factor, _ in groups)),
+        "waves": _digest(records.index["wave"], encoding.times.astype(float)),
+        "units": _digest(records.units, records.index.get("previous")),
+        "design": _digest(records.index.get("arm"), None if device is None else device.base),
+    }
+
+
+def _sampling(setup: Setup) -> dict[str, str]:
+    """The pilot samples show how rows are drawn, and the rest covers the rows that they miss."""
+    names: list[str] = []
+    for role in ("strata", "cluster") if _is_builtin(setup.design) else ():
+        given = getattr(setup.design, role, None) or []
+        names += [given] if isinstance(given, str) else given
+    table = require_columns(setup.population.table, names, "the population")
+    parts = [(one.rows, one.weights, one.strata, one.clusters) for one in setup.pilots]
+    return {
+        "pilots": _digest(*(part for pilot in parts for part in pilot)),
+        "inclusion": _digest(setup.plan.inclusion),
+        "groups": _digest(*(pd.factorize(table[name])[0] for name in names)),
+    }
+
+
+def _table(table: pd.DataFrame) -> dict[str, Any]:
+    values = {str(name): values_digest(column) for name, column in table.items()}
+    return {"columns": list(values), "values": values}
+
+
+def _functions(setup: Setup) -> dict[str, Any]:
+    """The user's own code, by what a message calls it."""
+    chosen, design = setup.estimators.items(), setup.design
+    found = {f"estimator {name}": one.function for name, one in chosen if isinstance(one, Plain)}
+    if isinstance(design, Custom):
+        columns = {"sampling's columns": [design.weight, design.strata, design.cluster]}
+        return found | {"sampling": design.function} | columns
+    return found if _is_builtin(design) else found | {"sampling": design}
+
+
+def _is_builtin(design: SamplingDesign) -> bool:
+    return type(design) in (PPS, Stratified, Clustered)
+
+
+def _digest(*arrays: np.ndarray | None) -> str:
+    """Whatever the width of their integers."""
+    return digest(*(x if x is None or x.dtype.kind == "f" else x.astype(np.int64) for x in arrays))
