@@ -42,9 +42,16 @@ def main() -> None:
     except (InputError, OSError) as error:
         sys.exit(f"Error: {error}")
     except Exception as error:
-        if not (isinstance(error, MemoryError) or any(sign in str(error) for sign in NO_MEMORY)):
+        if not _is_lack_of_memory(error):
             raise
         sys.exit(
             "Error: The job ran out of memory. Use fewer rows, areas, waves or draws, or raise "
             "the limit of `ulimit`, the container or the job."
         )
+
+
+def _is_lack_of_memory(error: BaseException | None) -> bool:
+    if error is None:
+        return False
+    said = any(sign in str(error) for sign in NO_MEMORY)
+    return said or isinstance(error, MemoryError) or _is_lack_of_memory(error.__cause__)

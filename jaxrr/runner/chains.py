@@ -64,13 +64,14 @@ def chain_bytes(model: Model, kept: int) -> float:
     )
 
 
-def check_fits(model: Model, chains: int, draws: int) -> None:
+def check_fits(model: Model, chains: int, draws: int, finishing: float) -> None:
     """Refuse, before compiling, a model that this process cannot hold or finish.
 
     Args:
         model: with the cells that it will be fitted to.
         chains: how many chains' draws are held at once.
         draws: the most that each of them holds.
+        finishing: the bytes that the work on the finished draws takes, beside the draws.
     """
     layout = Blocks(model)
     effects = sum(math.prod(model.shape(term)) for term in model.terms)
@@ -81,7 +82,7 @@ def check_fits(model: Model, chains: int, draws: int) -> None:
             "one factor (the areas, or one group) thousands of levels."
         )
     running = min(workers(), chains) * chain_bytes(model, 0)
-    check_memory(running + BYTES_A_DRAW * chains * draws * effects, "This fit")
+    check_memory(max(running, finishing) + BYTES_A_DRAW * chains * draws * effects, "This fit")
 
 
 def _start(key: Array, model: Model, engine: Engine) -> PyTree:
@@ -101,10 +102,14 @@ def run_chains(
     seed: int,
     stopping: Stopping,
     report: Callable[[int, int], None],
+    finishing: float = 0,
 ) -> Chains:
-    """`report` hears each chain's iterations so far, and how many are now planned."""
+    """`report` hears each chain's iterations so far, and how many are now planned.
+
+    The check of memory leaves `finishing` bytes for what the caller does with the draws.
+    """
     most_kept = max(MOST_KEPT // chains, 2 * engine.block) if stopping.mixing else stopping.most
-    check_fits(model, chains, math.ceil(most_kept / engine.block) * engine.block)
+    check_fits(model, chains, math.ceil(most_kept / engine.block) * engine.block, finishing)
     job_bytes = chain_bytes(model, engine.block)
     model = jax.device_put(model)
     # A variational fit has no start to forget, so one serves every chain.

@@ -11,7 +11,7 @@ from jaxtyping import Array, PyTree
 
 from jaxrr.core.model import Cells, Factor, Model
 from jaxrr.models.data.encoding import Located
-from jaxrr.models.inference.posterior import Posterior, adjusted, choose_engine, thinned
+from jaxrr.models.inference.posterior import Posterior, adjusted, adjusting_bytes, choose_engine, thinned
 from jaxrr.models.estimates.prediction import Shares, central_interval, lay_out, predict, with_own_noise
 from jaxrr.models.spec.profiles import with_borrowed_profiles
 from jaxrr.models.data.records import previous_answers, previous_records, bucket_size
@@ -91,7 +91,8 @@ class Modelled:
         draws = options.draws or DRAWS
         self.engine = choose_engine(options, self.structure, trials[0].data, draws)
         example = self._padded(trials[0], self.capacity)
-        check_fits(example, workers() * options.chains, draws)
+        finishing = workers() * adjusting_bytes(example, trials[0].data, options)
+        check_fits(example, workers() * options.chains, draws, finishing)
         _check_domains(population, min(options.chains * draws, PREDICTED_DRAWS))
         self.job_bytes = options.chains * chain_bytes(example, draws)
         records = survey.records

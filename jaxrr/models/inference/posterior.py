@@ -22,7 +22,7 @@ from jaxrr.models.data.survey import Survey
 from jaxrr.runner.batches import in_threads
 from jaxrr.runner.chains import MOST_R_HAT, Mixing, Stopping, run_chains
 from jaxrr.runner.engines import Engine, Gibbs, Nuts, Variational
-from jaxrr.runner.limits import check_memory, cores
+from jaxrr.runner.limits import cores
 from jaxrr.runner.progress import progress_bar
 
 BLOCK = 250  # draws of one chain between looks at the mixing
@@ -148,6 +148,10 @@ def adjusted(draws: Position, model: Model, data: Collapsed, options: Options) -
     return draws._replace(effects=in_order(model, draws.effects))
 
 
+def adjusting_bytes(model: Model, data: Collapsed, options: Options) -> float:
+    return calibration_bytes(model) if options.calibrated and needs_calibration(data.records) else 0
+
+
 class Prepared(NamedTuple):
     structure: Structure
     data: Collapsed
@@ -175,8 +179,7 @@ def sample_posterior(
     survey: Survey, options: Options, seed: int, label: str, progress: bool | None
 ) -> Posterior:
     structure, data, model, engine = prepared = prepare(survey, options)
-    if options.calibrated and needs_calibration(data.records):
-        check_memory(calibration_bytes(model), "Calibrating this fit to the design")
+    finishing = adjusting_bytes(model, data, options)
     finished: list[Posterior] = []
     approximate = isinstance(engine, Variational)
 
@@ -201,11 +204,11 @@ def sample_posterior(
     least = fixed or (VARIATIONAL_DRAWS if approximate else BLOCK)
     stopping = Stopping(None if fixed else mixing, options.ess, least, fixed or options.max_draws)
     with jax.enable_x64(prepared.double), progress_bar(label, progress) as report:
-        chains = run_chains(model, engine, count, seed, stopping, report)
+        chains = run_chains(model, engine, count, seed, stopping, report, finishing)
         for acceptance in CAREFUL_ACCEPTANCES:
             if isinstance(engine, Nuts) and _diverged(chains.statistics):
                 careful = replace(engine, acceptance=acceptance)
-                chains = run_chains(model, careful, count, seed, stopping, report)
+                chains = run_chains(model, careful, count, seed, stopping, report, finishing)
         last = finished[0] if finished else posterior_of(chains.draws)
     iterations = chains.iterations * (count if approximate else 1)
     posterior = replace(last, statistics=shown(chains.statistics), iterations=iterations)
