@@ -2,5 +2,6 @@
 
 from jaxrr.formulas.covariates import Covariates
 from jaxrr.formulas.parsing import Formula, parse
+from jaxrr.formulas.varying import Varying
 
-__all__ = ["Covariates", "Formula", "parse"]
+__all__ = ["Covariates", "Formula", "Varying", "parse"]

@@ -12,6 +12,14 @@ _MOST_DF = 100
 
 
 def poly(scope: Scope, x: Any, degree: Any = 1, raw: Any = False) -> np.ndarray:
+    """Return the columns of R's `poly`, as [pattern, degree].
+
+    Args:
+        scope: The patterns, and what is remembered from the fit.
+        x: The variable's value in each pattern.
+        degree: The highest power.
+        raw: Whether to give plain powers, and not polynomials that are orthogonal over the rows.
+    """
     from formulaic.transforms import poly as orthogonal
 
     x, degree = finite(x), whole_number(degree, "degree", 1, _MOST_DEGREE)
@@ -38,7 +46,16 @@ def bs(
     *,
     boundary_knots: Any = None,
 ) -> np.ndarray:
-    """B-splines, whose end pieces carry on beyond the boundary knots."""
+    """Return B-splines, whose end pieces carry on beyond the boundary knots.
+
+    Args:
+        scope: The patterns, and what is remembered from the fit.
+        x: The variable's value in each pattern.
+        df: The number of columns, for inner knots at quantiles of the rows.
+        knots: The inner knots, in place of `df`.
+        degree: The degree of the pieces.
+        boundary_knots: The two outer knots, which are by default the range of x.
+    """
     x, degree = finite(x), whole_number(degree, "degree", 1, _MOST_DEGREE)
     placed = scope.remember(lambda: _knots(scope, x, df, degree, knots, boundary_knots))
     return _splines(placed, degree)(x)[:, 1:]
@@ -47,14 +64,35 @@ def bs(
 def ns(
     scope: Scope, x: Any, df: Any = None, knots: Any = None, *, boundary_knots: Any = None
 ) -> np.ndarray:
-    """Natural cubic splines, which are straight beyond the boundary knots."""
+    """Return natural cubic splines, which are straight beyond the boundary knots.
+
+    Args:
+        scope: The patterns, and what is remembered from the fit.
+        x: The variable's value in each pattern.
+        df: The number of columns, for inner knots at quantiles of the rows.
+        knots: The inner knots, in place of `df`.
+        boundary_knots: The two outer knots, which are by default the range of x.
+    """
     x = finite(x)
     placed = scope.remember(lambda: _knots(scope, x, df, 1, knots, boundary_knots))
-    splines, inside = _splines(placed, 3), np.clip(x, placed[0], placed[-1])
-    basis = splines(inside) + (x - inside)[:, None] * splines(inside, 1)
+    splines = _splines(placed, 3)
+    basis = straight_beyond(splines, x, placed[0], placed[-1])
     curvature = splines([placed[0], placed[-1]], 2)
     straight_at_ends = np.linalg.qr(curvature[:, 1:].T, mode="complete").Q[:, 2:]
     return basis[:, 1:] @ straight_at_ends
+
+
+def straight_beyond(splines: Any, x: np.ndarray, low: float, high: float) -> np.ndarray:
+    """Evaluate splines as [value, spline], and follow their tangents beyond the boundary knots.
+
+    Args:
+        splines: One of SciPy's splines, with a vector of values at each point.
+        x: Where to evaluate them.
+        low: The lower boundary knot.
+        high: The upper boundary knot.
+    """
+    inside = np.clip(x, low, high)
+    return splines(inside) + (x - inside)[:, None] * splines(inside, 1)
 
 
 def _splines(knots: list[float], degree: int) -> Any:

@@ -17,12 +17,22 @@ _MISSING_CODES = (-9999, -999, -99, -98, -88, -77, -9, -8)
 
 
 def refuse_many_levels(column: pd.Series) -> None:
-    """Refuse a column that names respondents rather than groups of them."""
+    """Refuse a column that names respondents rather than groups of them.
+
+    Args:
+        column: A column that is to enter as categories.
+    """
     if column.nunique() > MOST_LEVELS:
         raise identifier_error(column, f"more than {MOST_LEVELS:,} levels")
 
 
 def identifier_error(column: pd.Series, found: str) -> InputError:
+    """Return the error for a column that looks like an identifier.
+
+    Args:
+        column: The column.
+        found: What gives it away, such as "another level in every row".
+    """
     name = column.name or "group"
     return InputError(
         f"{name!r} has {found} ({listed(column.unique()[:3])}, ...), like an identifier. Leave it "
@@ -31,7 +41,11 @@ def identifier_error(column: pd.Series, found: str) -> InputError:
 
 
 def refuse_numbers_as_text(column: pd.Series) -> None:
-    """Text that is all numbers, or many numbers and a few words, is not taken for categories."""
+    """Refuse to take text for categories if it is all numbers, or many and a few words.
+
+    Args:
+        column: A column of text.
+    """
     labels = pd.Series(column.unique()[: 10 * MOST_LEVELS], dtype=object)
     numeric = np.array([bool(_WRITTEN_NUMBER.fullmatch(str(one))) for one in labels])
     as_factor = f"factor({quoted(column.name)})"
@@ -47,10 +61,16 @@ def refuse_numbers_as_text(column: pd.Series) -> None:
         )
 
 
-def notes_on_numbers(name: str, values: np.ndarray) -> list[str]:
-    """For a column that enters as it is: what suggests that its numbers are codes."""
+def notes_on_numbers(name: str, values: np.ndarray, smoothed: bool) -> list[str]:
+    """Return notes on whatever suggests that a column's numbers are codes.
+
+    Args:
+        name: The name of a column that enters as it is.
+        values: Its value in each pattern.
+        smoothed: Whether it has a smooth, and so more than one slope.
+    """
     notes = []
-    if len(pd.unique(values[:1000])) <= _FEW_VALUES:
+    if not smoothed and len(pd.unique(values[:1000])) <= _FEW_VALUES:
         found = np.unique(values)
         if 2 < len(found) <= _FEW_VALUES and np.all(found == found.round()):
             notes.append(
@@ -69,16 +89,29 @@ def notes_on_numbers(name: str, values: np.ndarray) -> list[str]:
 
 
 def rounded_ranges(table: pd.DataFrame, names: Iterable[str]) -> dict[str, list[float]]:
-    """The least and greatest value of each of these columns, if it holds numbers.
+    """Return the `rounded_range` of each named column that holds numbers.
 
-    They are rounded outwards, by up to 1% of the range, because they are saved with the fit and
-    the very highest income is one respondent's.
+    Args:
+        table: The patterns of the fit.
+        names: The columns to look at.
     """
     ranges = {}
     for name in dict.fromkeys(names):
         if np.isfinite(values := as_numbers(table[name])).all():
-            low, high = values.min(), values.max()
-            step = 10 ** (np.floor(np.log10(high - low or abs(high) or 1)) - 2)
-            ends = np.floor(low / step + 1e-6) * step, np.ceil(high / step - 1e-6) * step
-            ranges[name] = [float(f"{end:.15g}") for end in ends]
+            ranges[name] = rounded_range(values)
     return ranges
+
+
+def rounded_range(values: np.ndarray) -> list[float]:
+    """Return the least and the greatest value, rounded outwards by up to 1% of the range.
+
+    They are rounded because they are saved with the fit, and the very highest income is one
+    respondent's.
+
+    Args:
+        values: Finite numbers.
+    """
+    low, high = values.min(), values.max()
+    step = 10 ** (np.floor(np.log10(high - low or abs(high) or 1)) - 2)
+    ends = np.floor(low / step + 1e-6) * step, np.ceil(high / step - 1e-6) * step
+    return [float(f"{end:.15g}") for end in ends]

@@ -3,36 +3,68 @@
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from jaxrr.errors import InputError
 from jaxrr.formulas.inputs import Input
-from jaxrr.formulas.parsing import MOST_COLUMNS, Formula
+from jaxrr.formulas.outline import MOST_COLUMNS, Term
 
 
 class Product(NamedTuple):
-    """A column: the product of one part (a level, or a column of a basis) of some inputs."""
+    """A column that is the product of one part of each of some inputs.
+
+    Attributes:
+        name: The column's name, such as "sex[male]:age".
+        term: The label of the term that it belongs to.
+        parts: Each input's label, and which of its levels or basis columns is taken.
+    """
 
     name: str
     term: str
     parts: tuple[tuple[str, int], ...]
 
     def values(self, inputs: Mapping[str, Input], values: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Return the column's value in each pattern.
+
+        Args:
+            inputs: The learnt variables, by label.
+            values: Their values in each pattern.
+        """
         parts = (inputs[label].part(values[label], part) for label, part in self.parts)
         with np.errstate(all="ignore"):
             return np.asarray(math.prod(parts, start=1.0))
 
+    def to_json(self) -> dict[str, Any]:
+        """Return the column's description as plain values."""
+        return {"name": self.name, "term": self.term, "parts": list(map(list, self.parts))}
+
+    @classmethod
+    def from_json(cls, saved: Mapping[str, Any]) -> Self:
+        """Rebuild a column.
+
+        Args:
+            saved: What `to_json` returned.
+        """
+        return cls(saved["name"], saved["term"], tuple(map(tuple, saved["parts"])))
+
 
 def lay_out(
-    formula: Formula, inputs: Mapping[str, Input], widths: Mapping[str, int]
+    terms: Sequence[Term], intercept: bool, inputs: Mapping[str, Input], widths: Mapping[str, int]
 ) -> list[Product]:
-    """`widths` gives each input's number of parts. The first input varies fastest, as in R."""
+    """Return the columns of some terms. The first input varies fastest, as in R.
+
+    Args:
+        terms: The terms, each a product of inputs, by label.
+        intercept: Whether an intercept stands in for the first level of the factors.
+        inputs: The learnt variables, by label.
+        widths: The number of parts of each input.
+    """
     blocks = [
         (term, {label: range(reduced, widths[label]) for label, reduced in block.items()})
-        for term, block in _blocks(formula, inputs)
+        for term, block in _blocks(terms, intercept, inputs)
     ]
     sizes = [math.prod(map(len, block.values())) for _, block in blocks]
     if sum(sizes) > MOST_COLUMNS:
@@ -51,7 +83,12 @@ def lay_out(
 
 
 def empty_cells(inputs: Sequence[Input], values: Mapping[str, np.ndarray]) -> list[str]:
-    """The combinations of an interaction's levels that no row has."""
+    """Name the combinations of an interaction's levels that no row has.
+
+    Args:
+        inputs: The variables of the interaction.
+        values: Their values in each pattern, by label.
+    """
     sizes = {one: len(one.levels) for one in inputs if one.levels is not None}
     if len(sizes) < 2:
         return []
@@ -63,23 +100,25 @@ def empty_cells(inputs: Sequence[Input], values: Mapping[str, np.ndarray]) -> li
     ]
 
 
-def _blocks(formula: Formula, inputs: Mapping[str, Input]) -> list[tuple[str, dict[str, bool]]]:
+def _blocks(
+    terms: Sequence[Term], intercept: bool, inputs: Mapping[str, Input]
+) -> list[tuple[str, dict[str, bool]]]:
     """For each term, its inputs and which of them lose their first level to the earlier terms.
 
     That depends only on which inputs are categorical, so formulaic works it out on two rows.
     """
     import formulaic
 
-    if not formula.terms:
+    if not terms:
         return []
     names = {label: f"v{at}" for at, label in enumerate(inputs)}
     rows = {names[k]: [0, 1] if one.levels is None else ["a", "b"] for k, one in inputs.items()}
-    terms = {frozenset(names[label] for label in term): term for term in formula.terms}
-    text = " + ".join([str(int(formula.intercept)), *(":".join(sorted(term)) for term in terms)])
+    named = {frozenset(names[label] for label in term): term for term in terms}
+    text = " + ".join([str(int(intercept)), *(":".join(sorted(term)) for term in named)])
     matrix = formulaic.model_matrix(text, pd.DataFrame(rows), output="numpy", context={})
     blocks = []
-    for found in matrix.model_spec.structure[formula.intercept :]:
-        term = terms[frozenset(one.expr for one in found.term.factors)]
+    for found in matrix.model_spec.structure[intercept:]:
+        term = named[frozenset(one.expr for one in found.term.factors)]
         for scoped in found.scoped_terms:
             reduced = {one.factor.expr: one.reduced for one in scoped.factors}
             block = {label: reduced[names[label]] for label in term if names[label] in reduced}

@@ -1,7 +1,7 @@
-"""A formula's fixed part, learnt from one table and applied to any other."""
+"""A formula's columns, learnt from one table and applied to any other."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -15,25 +15,36 @@ from jaxrr.formulas.checks import (
     refuse_numbers_as_text,
     rounded_ranges,
 )
-from jaxrr.formulas.collinearity import dependent_columns
-from jaxrr.formulas.columns import Product, empty_cells, lay_out
+from jaxrr.formulas.collinearity import refuse_collinear
+from jaxrr.formulas.columns import empty_cells
 from jaxrr.formulas.expressions import Column, column_roles, columns_in
 from jaxrr.formulas.inputs import Input, naming_failures
+from jaxrr.formulas.layout import Layout, Values
 from jaxrr.formulas.parsing import Formula, parse
 from jaxrr.formulas.patterns import covariate_columns, distinct_patterns
+from jaxrr.formulas.scaling import centre_and_scale, empty_matrix, slope_scale, standardised
+from jaxrr.formulas.varying import Varying
 from jaxrr.tables.labels import Levels
-
-_MOST_VALUES = 10**9
-Values = Mapping[str, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
 class Covariates:
     """Encodes rows as (column - centre) / scale, without a column for the intercept.
 
-    Columns of zeros and ones keep centre 0 and scale 1. The others have SD 1 over the rows of
-    the fit, and mean 0 if the formula has an intercept. `ranges` has the least and the greatest
-    value of each column of the table that enters as a number.
+    The ordinary columns come first, and `names`, `terms` and `factors` describe only those. Then
+    come the penalised columns of `smooths`, the slopes of `varying`, and last the `offset`.
+
+    Columns of zeros and ones, smooths and the offset keep centre 0 and scale 1. Other ordinary
+    columns have SD 1 over the rows of the fit, and mean 0 if the formula has an intercept. Other
+    slopes have a root mean square of 1, and are not centred.
+
+    Attributes:
+        formula: The parsed formula.
+        centre: What is subtracted from each column.
+        scale: What each column is then divided by.
+        notes: Remarks for the user on what may be a mistake in the data or the formula.
+        ranges: The least and the greatest value, rounded outwards, of each column of the table
+            that enters as a number other than in an offset.
     """
 
     formula: Formula
@@ -42,20 +53,28 @@ class Covariates:
     notes: list[str]
     ranges: dict[str, list[float]]
     _inputs: dict[str, Input] = field(repr=False)
-    _products: list[Product] = field(repr=False)
+    _layout: Layout = field(repr=False)
 
     @classmethod
     def learn(cls, formula: Formula | str, frame: pd.DataFrame) -> Self:
-        """Learn levels, knots and scales from a table with no missing covariate."""
+        """Learn the levels, knots and scales of a formula's columns from a table.
+
+        Args:
+            formula: The formula, as text or parsed.
+            frame: The rows of the fit, with no missing covariate.
+        """
         return cls.learn_and_encode(formula, frame)[0]
 
     @classmethod
     def learn_and_encode(
         cls, formula: Formula | str, frame: pd.DataFrame, frequencies: np.ndarray | None = None
     ) -> tuple[Self, np.ndarray, np.ndarray]:
-        """`learn`, and what `encode` gives for the same table, for the price of one.
+        """Return what `learn` gives, and what `encode` gives for the same table, in one pass.
 
-        `frequencies` says how many answers each row stands for.
+        Args:
+            formula: The formula, as text or parsed.
+            frame: The rows of the fit, with no missing covariate.
+            frequencies: How many answers each row stands for, by default one.
         """
         formula = formula if isinstance(formula, Formula) else parse(formula)
         if not len(frame):
@@ -67,72 +86,96 @@ class Covariates:
         inputs, values = {}, {}
         for label, expression in formula.inputs.items():
             inputs[label], values[label] = Input.learn(label, expression, patterns, counts)
-        widths = {k: len(one.levels or values[k][0]) for k, one in inputs.items()}
-        products = lay_out(formula, inputs, widths)
-        matrix = _empty_matrix(len(patterns), len(products))
-        centre, scale = np.zeros(len(products)), np.ones(len(products))
         shares = counts / counts.sum()
-        for at, product in enumerate(products):
-            column = product.values(inputs, values)
-            centre[at], scale[at] = _centre_and_scale(column, shares, formula.intercept)
-            matrix[:, at] = _scaled(column, centre[at], scale[at], product.name)
+        layout = Layout.learn(formula, inputs, values, shares)
+        n_ordinary, slopes = len(layout.ordinary), layout.slope_columns
+        matrix = empty_matrix(len(patterns), layout.width)
+        centre, scale = np.zeros(layout.width), np.ones(layout.width)
+        for at, (name, column) in enumerate(layout.columns(inputs, values)):
+            if at < n_ordinary:
+                centre[at], scale[at] = centre_and_scale(column, shares, formula.intercept)
+            elif at in slopes:
+                scale[at] = slope_scale(column, shares)
+            matrix[:, at] = standardised(column, centre[at], scale[at], name)
         empty = {":".join(t): empty_cells([inputs[k] for k in t], values) for t in formula.terms}
-        _refuse_collinear(matrix, formula.intercept, products, empty)
-        notes = _notes(inputs, values, empty)
-        ranges = rounded_ranges(patterns, _roles(formula, inputs)["number"])
-        return cls(formula, centre, scale, notes, ranges, inputs, products), index, matrix
+        refuse_collinear(matrix[:, :n_ordinary], formula.intercept, layout.ordinary, empty)
+        notes = _notes(formula, inputs, values, empty)
+        ranges = _ranges(formula, inputs, patterns)
+        return cls(formula, centre, scale, notes, ranges, inputs, layout), index, matrix
 
     def encode(self, frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's pattern, as int32, and the float32 values [pattern, column]."""
+        """Return each row's pattern, as int32, and the float32 values [pattern, column].
+
+        Args:
+            frame: Any table that has the formula's variables, with none missing.
+        """
         index, patterns = distinct_patterns(covariate_columns(frame, self.formula.variables))
-        matrix = _empty_matrix(len(patterns), len(self._products))
+        matrix = empty_matrix(len(patterns), self._layout.width)
         if len(patterns):
             values = {label: one.values(patterns) for label, one in self._inputs.items()}
-            for at, product in enumerate(self._products):
-                column = product.values(self._inputs, values)
-                matrix[:, at] = _scaled(column, self.centre[at], self.scale[at], product.name)
+            for at, (name, column) in enumerate(self._layout.columns(self._inputs, values)):
+                matrix[:, at] = standardised(column, self.centre[at], self.scale[at], name)
         return index, matrix
 
     @property
     def intercept(self) -> bool:
+        """This says whether the model has an intercept."""
         return self.formula.intercept
 
     @property
     def names(self) -> list[str]:
-        return [product.name for product in self._products]
+        """These are the names of the ordinary columns."""
+        return [product.name for product in self._layout.ordinary]
 
     @property
     def terms(self) -> dict[str, list[int]]:
-        """The positions of each term's columns."""
+        """These are the positions of each ordinary term's columns."""
         terms: dict[str, list[int]] = {}
-        for at, product in enumerate(self._products):
+        for at, product in enumerate(self._layout.ordinary):
             terms.setdefault(product.term, []).append(at)
         return terms
 
     @property
+    def smooths(self) -> dict[str, tuple[int, ...]]:
+        """These are the positions of each smooth's penalised columns, by a label like "s(age)"."""
+        return self._layout.smooth_columns
+
+    @property
+    def varying(self) -> tuple[Varying, ...]:
+        """These are the sets of correlated effects that vary by group, in the formula's order."""
+        return self._layout.varying
+
+    @property
+    def offset(self) -> int | None:
+        """This is the position of the sum of the offsets, which is last, or None without one."""
+        return self._layout.width - 1 if self.formula.offsets else None
+
+    @property
     def roles(self) -> dict[str, list[str]]:
-        """The table's columns that are used as a "label", and those used as a "number"."""
+        """These are the table's columns that are used as a "label", and as a "number"."""
         return _roles(self.formula, self._inputs)
 
     @property
     def kept_labels(self) -> list[tuple[str, str, int]]:
-        """Each input, each column that it is made from, and the most labels that it remembers."""
+        """This lists each input, each column that it reads, and the most labels that it keeps."""
         kept = []
         for label, one in self._inputs.items():
-            sets = [item["labels"] for item in one.memory if isinstance(item, dict) and "labels" in item]
+            sets = [
+                item["labels"] for item in one.memory if isinstance(item, dict) and "labels" in item
+            ]
             most = max(map(len, [one.levels or (), *sets]))
             kept += [(label, column, most) for column in columns_in(one.expression)]
         return kept
 
     @property
     def classed(self) -> set[str]:
-        """The table's columns that enter, somewhere, as categories."""
+        """These are the table's columns that enter, somewhere, as categories."""
         inputs = [one for one in self._inputs.values() if one.levels is not None]
         return {name for one in inputs for name in columns_in(one.expression)}
 
     @property
     def factors(self) -> dict[str, Levels]:
-        """The levels of each term that is one categorical variable.
+        """These are the levels of each ordinary term that is one categorical variable.
 
         Its columns are the levels after the first, or all of them where it stands in for a
         missing intercept.
@@ -142,17 +185,15 @@ class Covariates:
 
     @property
     def ordered(self) -> tuple[str, ...]:
-        """Those of `factors` whose levels have an order."""
+        """These are the `factors` whose levels have an order."""
         return tuple(label for label in self.factors if self._inputs[label].ordered)
 
     def to_json(self) -> dict[str, Any]:
+        """Return all that was learnt as plain values, which `from_json` reads."""
         return {
             "formula": self.formula.text,
             "inputs": {label: one.to_json() for label, one in self._inputs.items()},
-            "columns": [
-                {"name": one.name, "term": one.term, "parts": list(map(list, one.parts))}
-                for one in self._products
-            ],
+            **self._layout.to_json(),
             "centre": self.centre.tolist(),
             "scale": self.scale.tolist(),
             "notes": list(self.notes),
@@ -161,21 +202,28 @@ class Covariates:
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> Self:
-        """The formula is parsed anew, so a file can name only the listed functions."""
+        """Rebuild the covariates.
+
+        The formula is parsed anew, so a file can name only the listed functions.
+
+        Args:
+            saved: What `to_json` returned.
+        """
         try:
             formula = parse(saved["formula"])
             inputs = {
                 label: Input.from_json(label, expression, saved["inputs"][label])
                 for label, expression in formula.inputs.items()
             }
-            products = [
-                Product(one["name"], one["term"], tuple(map(tuple, one["parts"])))
-                for one in saved["columns"]
-            ]
+            layout = Layout.from_json(formula, saved)
             centre, scale = (np.array(saved[key], float) for key in ("centre", "scale"))
+            if not len(centre) == len(scale) == layout.width:
+                raise ValueError("the scales do not fit the columns")
             ranges = dict(saved.get("ranges", {}))
-            return cls(formula, centre, scale, list(saved["notes"]), ranges, inputs, products)
-        except (KeyError, TypeError, AttributeError) as error:
+            return cls(formula, centre, scale, list(saved["notes"]), ranges, inputs, layout)
+        except InputError:
+            raise
+        except (KeyError, TypeError, AttributeError, ValueError) as error:
             raise InputError(f"The saved covariates are damaged ({error!r}). Fit again.") from None
 
 
@@ -187,6 +235,15 @@ def _roles(formula: Formula, inputs: Mapping[str, Input]) -> dict[str, list[str]
     return roles
 
 
+def _ranges(
+    formula: Formula, inputs: Mapping[str, Input], patterns: pd.DataFrame
+) -> dict[str, list[float]]:
+    """An offset gives no range, since the cells' exposure may well be on another scale."""
+    others = {label: one for label, one in inputs.items() if label not in formula.offsets}
+    without = replace(formula, offsets=(), inputs={k: one.expression for k, one in others.items()})
+    return rounded_ranges(patterns, _roles(without, others)["number"])
+
+
 def _refuse_identifiers_early(columns: pd.DataFrame) -> None:
     """On the first rows, since grouping by a million labels would take seconds."""
     for name, column in columns.head(20 * MOST_LEVELS).items():
@@ -196,62 +253,15 @@ def _refuse_identifiers_early(columns: pd.DataFrame) -> None:
                 refuse_many_levels(column)
 
 
-def _empty_matrix(n_patterns: int, n_columns: int) -> np.ndarray:
-    if n_patterns * n_columns > _MOST_VALUES:
-        raise InputError(
-            f"{n_patterns:,} distinct rows of {n_columns:,} covariate columns pass the limit of "
-            f"{_MOST_VALUES:,} values. Round the continuous covariates, or enter a factor with "
-            "many levels as (1 | group)."
-        )
-    return np.empty((n_patterns, n_columns), np.float32, order="F")
-
-
-def _centre_and_scale(
-    column: np.ndarray, shares: np.ndarray, intercept: bool
-) -> tuple[float, float]:
-    if np.all((column == 0) | (column == 1)):
-        return 0, 1
-    with np.errstate(all="ignore"):
-        mean = shares @ column
-        spread = np.sqrt(shares @ (column - mean) ** 2)
-    if spread <= 1e-13 * abs(mean):
-        return 0, abs(mean)
-    return mean * intercept, spread
-
-
-def _scaled(column: np.ndarray, centre: float, scale: float, name: str) -> np.ndarray:
-    with np.errstate(all="ignore"):
-        scaled = ((column - centre) / scale).astype(np.float32)
-    if not (np.isfinite(scale) and np.isfinite(scaled).all()):
-        raise InputError(f"{name} is too large to compute with. Rescale it, or drop wild values.")
-    return scaled
-
-
-def _refuse_collinear(
-    matrix: np.ndarray, intercept: bool, products: list[Product], empty: Mapping[str, list[str]]
-) -> None:
-    """An interaction with empty cells passes: its prior gives those cells their honest width."""
-    for at, others in dependent_columns(matrix, intercept):
-        name, term, _ = products[at]
-        if empty[term]:
-            continue
-        if others in ([], [-1]):
-            raise InputError(f"{name} is the same in every row. Leave {term} out of the formula.")
-        names = [products[other].name for other in others if other >= 0]
-        raise InputError(
-            f"Collinear columns: {name!r} is determined by {listed(names, 8)}, so their effects "
-            f"cannot be told apart. Leave out {term} or one of the others."
-        )
-
-
 def _notes(
-    inputs: Mapping[str, Input], values: Values, empty: Mapping[str, list[str]]
+    formula: Formula, inputs: Mapping[str, Input], values: Values, empty: Mapping[str, list[str]]
 ) -> list[str]:
+    smoothed = {smooth.variable for smooth in formula.smooths}
     notes = [
         note
         for label, one in inputs.items()
         if isinstance(one.expression, Column) and one.levels is None
-        for note in notes_on_numbers(label, values[label][:, 0])
+        for note in notes_on_numbers(label, values[label][:, 0], label in smoothed)
     ]
     return notes + [
         f"No row has {listed(cells)}, so there the interaction {term} rests on its prior."

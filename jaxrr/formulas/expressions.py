@@ -19,7 +19,7 @@ from jaxrr.tables.request import Role
 
 _CONSTANTS = {"TRUE": True, "FALSE": False, "True": True, "False": False, "Inf": np.inf}
 # Python's words for these bind as loosely as R's symbols do.
-_IN_PYTHON = {"^": "**", "&": "and", "|": "or", "!": "not", "%in%": "in"}
+_IN_PYTHON = {"^": "**", "&": "and", "|": "or", "||": "or", "!": "not", "%in%": "in"}
 
 # Functions of patsy, brms and other packages, and how jaxrr says the same.
 _ELSEWHERE = {
@@ -28,7 +28,12 @@ _ELSEWHERE = {
     "standardize": "Write scale(x).",
     "Treatment": 'For another baseline, write relevel(x, "label").',
     "cr": "For a natural cubic spline, write ns(x, 4).",
-    "s": "For a smooth curve, write ns(x, 4).",
+    "s": "A smooth is a term of its own, as in y ~ s(log(x)) + z.",
+    "offset": "An offset is a term of its own, as in y ~ x + offset(log(exposure)).",
+    **dict.fromkeys(
+        ("te", "ti", "t2"),
+        "A smooth has one variable: write s(x) + s(z), or ns(x, 3) * ns(z, 3) for a surface.",
+    ),
     "mo": "For ordered categories, write ordered(x).",
     "weights": "Name the column in weights=.",
     "strata": "Name the column in strata=.",
@@ -38,11 +43,25 @@ _ELSEWHERE = {
 
 @dataclass(frozen=True)
 class Column:
+    """An expression that is a column of the data.
+
+    Attributes:
+        name: The column's name, without backticks.
+    """
+
     name: str
 
 
 @dataclass(frozen=True)
 class Call:
+    """An expression that applies a listed function or operator.
+
+    Attributes:
+        function: Its key in `FUNCTIONS` or `OPERATORS`.
+        arguments: The unnamed arguments.
+        options: The named arguments, with their names as Python spells them.
+    """
+
     function: str
     arguments: tuple["Expression", ...]
     options: tuple[tuple[str, "Expression"], ...] = ()
@@ -52,6 +71,11 @@ Expression = Column | Call | float | str
 
 
 def parse_expression(tokens: Sequence[Token]) -> Expression:
+    """Build the tree of an expression, and check each function that it calls.
+
+    Args:
+        tokens: The expression, such as `log(income + 1)`.
+    """
     source = " ".join(
         _IN_PYTHON.get(token.text, token.text) if token.kind == "symbol" else f"_{at}"
         for at, token in enumerate(tokens)
@@ -66,11 +90,21 @@ def parse_expression(tokens: Sequence[Token]) -> Expression:
 
 
 def columns_in(expression: Expression) -> list[str]:
+    """List the columns that an expression reads, once for each use.
+
+    Args:
+        expression: The expression to search.
+    """
     return [name for name, _ in column_roles(expression)]
 
 
 def column_roles(expression: Expression, role: Role = None) -> Iterator[tuple[str, Role]]:
-    """Each column, and whether the function around it takes it for labels or for numbers."""
+    """Yield each column, and whether the function around it takes it for labels or for numbers.
+
+    Args:
+        expression: The expression to search.
+        role: What the expression itself is taken for, if that is known.
+    """
     if isinstance(expression, Column):
         yield expression.name, role
     elif isinstance(expression, Call):
@@ -80,6 +114,12 @@ def column_roles(expression: Expression, role: Role = None) -> Iterator[tuple[st
 
 
 def evaluate(expression: Expression, scope: Scope) -> Any:
+    """Compute an expression, which gives a constant or a value for each pattern.
+
+    Args:
+        expression: The expression to compute.
+        scope: The patterns, and what is remembered from the fit.
+    """
     if isinstance(expression, Column):
         return scope.patterns[expression.name]
     if not isinstance(expression, Call):

@@ -22,7 +22,18 @@ _MANY_ROWS = 20
 
 @dataclass(frozen=True, eq=False)
 class Input:
-    """Its values are level codes [pattern] if it has `levels`, and else numbers [pattern, part]."""
+    """One variable of a formula, as it was learnt from the data of the fit.
+
+    Its values are level codes [pattern] if it has `levels`, and else numbers [pattern, part].
+
+    Attributes:
+        label: The variable as the formula spells it.
+        expression: The variable's expression.
+        memory: What its functions learnt, such as means and knots, in the order of their calls.
+        levels: Its categories, or None for numbers.
+        ordered: Whether the categories have an order.
+        logical: Whether it is true or false.
+    """
 
     label: str
     expression: Expression
@@ -35,6 +46,14 @@ class Input:
     def learn(
         cls, label: str, expression: Expression, patterns: pd.DataFrame, counts: np.ndarray
     ) -> tuple[Self, np.ndarray]:
+        """Learn a variable, and return it with its values in the patterns of the fit.
+
+        Args:
+            label: The variable as the formula spells it.
+            expression: The variable's expression.
+            patterns: The distinct rows of the covariates.
+            counts: The number of rows that each pattern has.
+        """
         scope = Scope(patterns, counts, [])
         with naming_failures(label):
             value = evaluate(expression, scope)
@@ -50,10 +69,21 @@ class Input:
             return learnt, learnt._coded(value)
 
     def values(self, patterns: pd.DataFrame) -> np.ndarray:
+        """Return the variable's level codes or numbers, using what it learnt.
+
+        Args:
+            patterns: The distinct rows of any table's covariates.
+        """
         with naming_failures(self.label):
             return self._coded(evaluate(self.expression, Scope(patterns, None, self.memory)))
 
     def part_name(self, part: int, n_parts: int) -> str:
+        """Name one level or basis column, such as "sex[male]" or "ns(age, 3)[2]".
+
+        Args:
+            part: Its position, from 0.
+            n_parts: How many the variable has.
+        """
         if self.logical:
             return self.label if part else f"!{self.label}"
         if self.levels is not None:
@@ -61,9 +91,16 @@ class Input:
         return f"{self.label}[{part + 1}]" if n_parts > 1 else self.label
 
     def part(self, values: np.ndarray, part: int) -> np.ndarray:
+        """Return one level's indicator, or one basis column.
+
+        Args:
+            values: What the method `values` returned.
+            part: The position of the level or column, from 0.
+        """
         return values[:, part] if self.levels is None else values == part
 
     def to_json(self) -> dict[str, Any]:
+        """Return what was learnt as plain values."""
         return {
             "memory": self.memory,
             "levels": self.levels and self.levels.to_json(),
@@ -73,6 +110,13 @@ class Input:
 
     @classmethod
     def from_json(cls, label: str, expression: Expression, saved: Mapping[str, Any]) -> Self:
+        """Rebuild a variable.
+
+        Args:
+            label: The variable as the formula spells it.
+            expression: The variable's expression.
+            saved: What `to_json` returned.
+        """
         levels = saved["levels"] and Levels.from_json(saved["levels"])
         levels = _TRUTH if saved["logical"] else levels
         return cls(label, expression, saved["memory"], levels, saved["ordered"], saved["logical"])
@@ -86,6 +130,11 @@ class Input:
 
 @contextmanager
 def naming_failures(label: str) -> Iterator[None]:
+    """Turn a failure inside the block into an `InputError` that names the variable.
+
+    Args:
+        label: The variable as the formula spells it.
+    """
     try:
         with np.errstate(all="ignore"):
             yield

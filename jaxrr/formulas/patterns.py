@@ -15,6 +15,12 @@ _MANY_PATTERNS = 50_000
 
 
 def covariate_columns(frame: pd.DataFrame, variables: Sequence[str]) -> pd.DataFrame:
+    """Select the covariates from a table, and refuse missing and infinite values.
+
+    Args:
+        frame: The table.
+        variables: The names of the columns that the formula reads.
+    """
     columns = require_columns(frame, variables)[list(variables)].infer_objects()
     for name, column in columns.items():
         _refuse_gaps(name, column.isna().to_numpy(), "missing")
@@ -26,7 +32,11 @@ def covariate_columns(frame: pd.DataFrame, variables: Sequence[str]) -> pd.DataF
 
 
 def distinct_patterns(columns: pd.DataFrame) -> tuple[np.ndarray, pd.DataFrame]:
-    """Each row's pattern, and the patterns. Rows that hardly repeat are left as they are."""
+    """Return each row's pattern, and the patterns. Rows that hardly repeat are left as they are.
+
+    Args:
+        columns: What `covariate_columns` returned.
+    """
     labelled = [name for name in columns if is_categorical(columns[name])]
     by_label, labels = group_rows(columns, labelled)
     if (by_label < 0).any():

@@ -14,20 +14,35 @@ _MOST_ROWS = 10**8
 
 
 class Scope:
-    """The distinct covariate patterns. While learning, `counts` says how many rows each has."""
+    """The patterns that a formula's functions work on, and what they remember from the fit.
+
+    Args:
+        patterns: The distinct rows of the covariates.
+        counts: The number of rows that each pattern has while learning, and None afterwards.
+        memory: What the functions learnt. It is filled while learning, and read afterwards.
+    """
 
     def __init__(self, patterns: pd.DataFrame, counts: np.ndarray | None, memory: list) -> None:
         self.patterns, self.memory = patterns, memory
         self._counts, self._used = counts, 0
 
     def remember(self, learn: Callable[[], Any]) -> Any:
-        """What `learn` gave on the data of the fit. It must be fit for JSON."""
+        """Return what `learn` gave on the data of the fit.
+
+        Args:
+            learn: A function that is called only while learning. Its result must be fit for JSON.
+        """
         if self._counts is not None:
             self.memory.append(learn())
         self._used += 1
         return self.memory[self._used - 1]
 
     def on_all_rows(self, values: Any) -> np.ndarray:
+        """Repeat each pattern's value for each of its rows, which is possible only while learning.
+
+        Args:
+            values: A number for each pattern.
+        """
         assert self._counts is not None
         if self._counts.sum() > _MOST_ROWS:
             raise InputError(
@@ -37,17 +52,30 @@ class Scope:
 
 
 def is_categorical(value: Any) -> bool:
+    """Say whether a value is a column of anything but numbers or truth values.
+
+    Args:
+        value: A column, or what an expression gave.
+    """
     return isinstance(value, pd.Series) and value.dtype.kind not in "biuf"
 
 
 def has_codes(value: Any) -> bool:
-    """Whether it is a column of labelled values from Stata, SPSS or SAS."""
+    """Say whether a value is a column of labelled values from Stata, SPSS or SAS.
+
+    Args:
+        value: A column, or what an expression gave.
+    """
     categories = getattr(getattr(value, "dtype", None), "categories", ())
     return any(isinstance(one, Labelled) for one in categories)
 
 
 def numbers(value: Any) -> np.ndarray:
-    """In float64, so that arithmetic on small integer types cannot overflow."""
+    """Convert a value to float64, so that arithmetic on small integer types cannot overflow.
+
+    Args:
+        value: A column, or what an expression gave.
+    """
     if is_categorical(value) and not has_codes(value):
         found = pd.Series(value.head(1000).unique(), dtype=object)
         words = found[pd.to_numeric(found, errors="coerce").isna()]
@@ -61,6 +89,11 @@ def numbers(value: Any) -> np.ndarray:
 
 
 def finite(value: Any) -> np.ndarray:
+    """Convert a value to float64, and refuse it unless it is finite throughout.
+
+    Args:
+        value: A column, or what an expression gave.
+    """
     values = numbers(value)
     if not np.isfinite(values).all():
         raise InputError(
@@ -71,13 +104,25 @@ def finite(value: Any) -> np.ndarray:
 
 
 def whole_number(value: Any, name: str, least: int, most: int) -> int:
+    """Return a setting as an integer, and refuse one that is not whole or out of bounds.
+
+    Args:
+        value: What the formula gave.
+        name: The setting's name, for the message.
+        least: The lowest value allowed.
+        most: The highest value allowed.
+    """
     if np.ndim(value) or value not in range(least, most + 1):
         raise InputError(f"{name} must be a whole number from {least} to {most}.")
     return int(value)
 
 
 def as_list(value: Any) -> list:
-    """The constants of c(...), or a single one."""
+    """Return the constants of c(...), or a single constant, as a list.
+
+    Args:
+        value: What an expression gave. A column is refused.
+    """
     if isinstance(value, list):
         return value
     if np.ndim(value):

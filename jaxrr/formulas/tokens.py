@@ -15,20 +15,33 @@ _TOKEN = re.compile(
     )""",
     re.VERBOSE,
 )
-_SYNONYMS = {"**": "^", "||": "|", "&&": "&"}
+_SYNONYMS = {"**": "^", "&&": "&"}
 _TIGHT = ("/", "^", ":", "(", ")", "!")
 
 
 class Token(NamedTuple):
-    kind: str  # number, name, text or symbol
-    text: str  # as typed, with any quotes
+    """One word or symbol of a formula.
+
+    Attributes:
+        kind: One of "number", "name", "text" and "symbol".
+        text: The token as it was typed, with any quotes.
+    """
+
+    kind: str
+    text: str
 
     @property
     def name(self) -> str:
+        """This is the text without its backticks."""
         return self.text.strip("`")
 
 
 def tokenize(text: str) -> list[Token]:
+    """Cut a formula into tokens.
+
+    Args:
+        text: The formula.
+    """
     tokens, at, text = [], 0, text.rstrip()
     while at < len(text):
         if not (match := _TOKEN.match(text, at)):
@@ -43,12 +56,21 @@ def tokenize(text: str) -> list[Token]:
 
 
 def quoted(name: object) -> str:
-    """A column's name as a formula spells it."""
+    """Spell a column's name as a formula must, in backticks if it needs them.
+
+    Args:
+        name: The column's name.
+    """
     return str(name) if re.fullmatch(r"[^\W\d][\w.]*", str(name)) else f"`{name}`"
 
 
 def closing(tokens: Sequence[Token], opening: int) -> int:
-    """The position of the parenthesis that closes this one."""
+    """Return the position of the parenthesis that closes another.
+
+    Args:
+        tokens: The tokens to search.
+        opening: The position of the opening parenthesis.
+    """
     depth = 0
     for at in range(opening, len(tokens)):
         depth += (tokens[at].text == "(") - (tokens[at].text == ")")
@@ -57,8 +79,27 @@ def closing(tokens: Sequence[Token], opening: int) -> int:
     raise InputError("a parenthesis is not closed.")
 
 
+def outermost(tokens: Sequence[Token], *symbols: str) -> list[int]:
+    """Find the positions at which some symbols stand outside all parentheses.
+
+    Args:
+        tokens: The tokens to search.
+        symbols: The symbols to look for.
+    """
+    found, depth = [], 0
+    for at, token in enumerate(tokens):
+        depth += (token.text == "(") - (token.text == ")")
+        if not depth and token.text in symbols:
+            found.append(at)
+    return found
+
+
 def spelled(tokens: Sequence[Token]) -> str:
-    """The tokens with R's own spacing, so that one expression has one label."""
+    """Join tokens with R's own spacing, so that one expression has one label.
+
+    Args:
+        tokens: The tokens to join.
+    """
     parts, after_value = [], False
     for token in tokens:
         if token.text == ",":

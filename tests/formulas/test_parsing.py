@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 from jaxrr import InputError
 from jaxrr.formulas import parse
 
+WORDS = [*"ab012+-*/:^()|,=", "log(", "(1|g)", "'t'", "s(", "offset(", "|| g)", "s(a, k ="]
+
 
 @pytest.mark.parametrize(
     "right, terms, intercept",
@@ -20,6 +22,10 @@ from jaxrr.formulas import parse
         ("a + b:a + a:b", ["a", "a:b"], True),
         ("I( x**2 ) + I(x^2) + poly(x,degree=2)", ["I(x^2)", "poly(x, degree = 2)"], True),
         ("I(x>0|z< -1)", ["I(x > 0 | z < -1)"], True),
+        ("I(a || b) + I(a | b)", ["I(a | b)"], True),
+        ("s(x) + z + x + offset(w) + (v | g)", ["x", "z"], True),
+        ("s(x/10, bs = 'tp') + I(x/10) + s(log(z), k = 4)", ["I(x/10)", "log(z)"], True),
+        ("s + offset", ["s", "offset"], True),
     ],
 )
 def test_terms_expand_as_in_r(right, terms, intercept):
@@ -51,8 +57,31 @@ def test_groups_stand_apart_from_the_fixed_part():
         ("cbind(y, n - y) ~ x", "trials="),
         ("y ~ y + x", "also on the right"),
         ("y ~ .", "Name the covariates"),
-        ("y ~ (1 + x | g)", "random slope"),
-        ("y ~ (0 + x || g)", "random slope"),
+        ("y ~ (0 | g)", "nothing varies"),
+        ("y ~ ( | g)", "missing or misplaced"),
+        ("y ~ (y | g)", "also on the right"),
+        ("y ~ (x^2 | g)", r"write I\(x\^2\)"),
+        ("y ~ (log(b) | a/b)", "slope on 'b'"),
+        ("y ~ ((1 | a) | g)", "inside the group term"),
+        ("y ~ (s(x) | g)", "inside the group term"),
+        ("y ~ (1 + offset(x) | g)", "inside the group term"),
+        ("y ~ z * offset(x)", "part of an interaction"),
+        ("y ~ z - offset(x)", r"offset\(-x\)"),
+        ("y ~ log(offset(x))", "term of its own"),
+        ("y ~ offset(x, z)", "one expression"),
+        ("y ~ offset()", "one expression"),
+        ("y ~ offset(2)", "no column"),
+        ("y ~ s(x):z", "part of an interaction"),
+        ("y ~ I(s(x))", "term of its own"),
+        ("y ~ s(x, by = f)", "one curve for all rows"),
+        ("y ~ s(x, z)", "one variable"),
+        ("y ~ s()", "one variable"),
+        ("y ~ s(g, bs = 're')", r"Write \(1 \| g\)"),
+        ("y ~ s(x, bs = 'cc')", "cubic regression spline"),
+        ("y ~ s(x, fx = TRUE)", "cubic regression spline"),
+        ("y ~ s(x, k = 2)", "from 3 to 100"),
+        ("y ~ s(x, k = z)", "from 3 to 100"),
+        ("y ~ s(x) + s(x, k = 5)", "more than one smooth"),
         ("y ~ x:(1 | g)", "part of an interaction"),
         ("y ~ (1 | a + b)", "must be columns"),
         ("y ~ x + 1 | g", r"as \(1 \| g\)"),
@@ -67,7 +96,7 @@ def test_groups_stand_apart_from_the_fixed_part():
         ("y ~ d$x", r"from '\$x'"),
         ("y ~ I(1 < x < 2)", "not an expression"),
         ("y ~ log(2)", "no column"),
-        ("y ~ te(x)", r"te\(\) is not among the functions"),
+        ("y ~ te(x, z)", "A smooth has one variable"),
         ("y ~ I(x + open('notes'))", r"open\(\) is not among"),
         ("y ~ I(x.sum())", r"x.sum\(\) is not among"),
         ("y ~ I(log(x)(z))", "not an expression"),
@@ -83,7 +112,7 @@ def test_mistakes_are_named(text, message):
 
 
 @settings(max_examples=400)
-@given(st.lists(st.sampled_from([*"ab012+-*/:^()|,=", "log(", "(1|g)", "'t'"]), max_size=8))
+@given(st.lists(st.sampled_from(WORDS), max_size=8))
 def test_any_text_is_a_formula_or_an_input_error(words):
     with suppress(InputError):
         assert parse("y ~ " + " ".join(words)).response == "y"
