@@ -16,13 +16,8 @@ import numpy as np
 from scipy import special, stats
 
 from jaxrr import designs, kernels
-from jaxrr.kernels import Cells
-from jaxrr.kernels import Factor
-from jaxrr.kernels import HalfNormal
-from jaxrr.kernels import Model
-from jaxrr.kernels import Term
-from jaxrr.kernels import Uniform
-from jaxrr.core.model import DEVICE, Position
+from jaxrr.core.model import LIKELIHOOD, Position
+from jaxrr.kernels import Cells, Factor, HalfNormal, Model, Term, Uniform
 from jaxrr.runner.batches import map_jobs
 
 FAMILIES = ("binary", "ordinal", "nominal")
@@ -84,15 +79,16 @@ def example(family: str) -> Model:
     index = dict(zip(("wave", "area", "pattern"), grid, strict=True)) | {"arm": grid[0] % 2}
     kind = kernels.StickBreaking() if "nominal" in family else kernels.Sequential()
     kind = kernels.Cumulative() if family == "cumulative" else kind
-    return Model(Cells(counts, index), factors, terms, kind, TIMES, device=_device(family))
+    return Model(Cells(counts, index), factors, terms, _behind_design(kind, family), TIMES)
 
 
-def _device(family: str) -> kernels.Device | None:
+def _behind_design(truth: kernels.Categorical, family: str) -> kernels.Categorical:
     if family == "lie detector":
-        return kernels.Device(*np.float32(designs.LieDetector((0.2, 0.8)).device))
+        return kernels.Randomized(truth, *np.float32(designs.LieDetector((0.2, 0.8)).device))
     if family == "forced nominal":
-        return kernels.Device(np.float32(designs.Matrix.forced([0.05, 0.1, 0.2]).device.base))
-    return None
+        forced = designs.Matrix.forced([0.05, 0.1, 0.2])
+        return kernels.Randomized(truth, np.float32(forced.device.base))
+    return truth
 
 
 def _draw_hyper(rng: np.random.Generator, prior: object, shape: tuple[int, ...]) -> np.ndarray:
@@ -120,12 +116,12 @@ def _draw_effects(rng: np.random.Generator, prior: object, hyper: dict, shape: t
 
 def _answer_probabilities(model: Model, position: Position) -> np.ndarray:
     truths = _probabilities(model, position.effects)
-    if model.device is None:
+    if not isinstance(model.family, kernels.Randomized):
         return truths
-    matrix = model.device.base
-    if model.device.slope is not None:
-        matrix = matrix + position.hypers[DEVICE]["extra"] * model.device.slope
-    by_cell = matrix[..., model.cells.index["arm"] % len(model.device.base), :, :]
+    matrix = model.family.base
+    if model.family.slope is not None:
+        matrix = matrix + position.hypers[LIKELIHOOD]["nuisance"] * model.family.slope
+    by_cell = matrix[..., model.cells.index["arm"] % len(model.family.base), :, :]
     said = (by_cell * truths[..., None, :]).sum(-1)
     return said / said.sum(-1, keepdims=True)
 
@@ -157,8 +153,8 @@ def simulate(family: str, replicates: int, seed: int = 0) -> Simulated:
         shape = (replicates, *model.shape(term))
         truth.effects[term.name] = _draw_effects(rng, term.prior, hyper, shape)
     truth.effects.update({k: np.sort(truth.effects[k], axis=2)[:, :, ::-1] for k in model.ordered})
-    if DEVICE in model.hyperpriors:
-        truth.hypers[DEVICE] = {"extra": rng.uniform(size=(replicates, 1, 1, 1))}
+    if LIKELIHOOD in model.hyperpriors:
+        truth.hypers[LIKELIHOOD] = {"nuisance": rng.uniform(size=(replicates, 1, 1, 1))}
     shares = _answer_probabilities(model, truth)
     counts = rng.multinomial(rng.poisson(UNITS, shares.shape[:2]), shares)
     return Simulated(model, truth, counts.swapaxes(1, 2).astype(np.float32))
@@ -168,8 +164,10 @@ def _fit(job: tuple, model: Model, thin: int) -> Position:
     seed, counts = job
     start_key, key = jax.random.split(jax.random.key(seed))
     model = dataclasses.replace(model, cells=Cells(counts, model.cells.index))
-    algorithm = kernels.polya_gamma_gibbs(model) if model.is_binomial else kernels.nuts(model, 50)
-    warmup = 5 * thin if model.is_binomial else 50
+    algorithm = (
+        kernels.polya_gamma_gibbs(model) if model.family.binomial else kernels.nuts(model, 50)
+    )
+    warmup = 5 * thin if model.family.binomial else 50
     state = algorithm.init(None, start_key)
     return kernels.run_chain(key, algorithm, state, DRAWS, warmup, thin)[1]
 
@@ -179,7 +177,7 @@ def _quantities(data: Simulated, position: Position) -> dict[str, np.ndarray]:
     shares = _answer_probabilities(data.model, position)
     counts = data.counts.swapaxes(1, 2)[:, None]
     found = {"log likelihood": special.xlogy(counts, shares + 1e-30).sum((2, 3))}
-    found |= position.hypers.get(DEVICE, {})
+    found |= position.hypers.get(LIKELIHOOD, {})
     for name, effects in position.effects.items():
         hyper = position.hypers[name]
         found |= {name: effects} | {f"{name} {key}": value for key, value in hyper.items()}
@@ -190,7 +188,7 @@ def _quantities(data: Simulated, position: Position) -> dict[str, np.ndarray]:
 def misfit(data: Simulated, thin: int, assumed: Model | None = None) -> dict[str, np.ndarray]:
     """By quantity, z-scores of the ranks' slope and curvature. `assumed` is the model to fit."""
     jobs = (np.arange(len(data.counts), dtype=np.int32), data.counts)
-    width = 50 if data.model.is_binomial else 1
+    width = 50 if data.model.family.binomial else 1
     draws = map_jobs(_fit, jobs, assumed or data.model, thin, job_bytes=1e6, cpu_width=width)
     truth = _quantities(data, jax.tree.map(lambda leaf: leaf[:, None], data.truth))
     centred = np.arange(DRAWS + 1) - DRAWS / 2

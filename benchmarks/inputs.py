@@ -8,9 +8,9 @@ import pandas as pd
 from benchmarks.measure import quick, real_data
 from jaxrr import datasets
 from jaxrr.core.model import Model
+from jaxrr.models.data.survey import read_survey
 from jaxrr.models.inference import posterior
 from jaxrr.models.spec.settings import split_settings
-from jaxrr.models.data.survey import read_survey
 from jaxrr.survey.sampling import PPS
 
 PANEL = "Pulse" if real_data() else "synthetic panel"

@@ -10,9 +10,8 @@ from jax import Array, lax
 
 from benchmarks import inputs
 from benchmarks.measure import Comparison, best_seconds, quick, real_data, wanted
-from jaxrr.kernels import Model
-from jaxrr.kernels import run_chain
-from jaxrr.kernels.gibbs.sweep import binomial_rows, polya_gamma_gibbs
+from jaxrr.kernels import Model, run_chain
+from jaxrr.kernels.gibbs.pseudo_data import binomial_rows, polya_gamma_gibbs
 from jaxrr.random import polya_gamma, polya_gamma_sampler
 from jaxrr.runner.batches import compiled
 
@@ -43,7 +42,7 @@ def _trials_and_logits(model: Model) -> tuple[Array, Array]:
     """A sweep's rows, at a draw from the posterior."""
     gibbs, (design, trials, _) = polya_gamma_gibbs(model), binomial_rows(model)
     state, _ = run_chain(jax.random.key(0), gibbs, gibbs.init(), draws=1, warmup=50)
-    return trials, design.logits(state.position.effects)
+    return trials, design.predictor(state.position.effects)
 
 
 def compare_fixed(h: np.ndarray, z: np.ndarray) -> Iterator[Comparison]:

@@ -9,8 +9,7 @@ from scipy import optimize, special
 
 import jaxrr
 from benchmarks.measure import Comparison, best_seconds, quick, run_process, timed, wanted
-from jaxrr.kernels import run_chain
-from jaxrr.kernels import warner_gibbs
+from jaxrr.kernels import run_chain, warner_gibbs
 from jaxrr.randomized.sampled import CPU_WIDTH
 from jaxrr.runner.batches import cores, map_jobs
 

@@ -4,8 +4,11 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from jaxrr.core.model import Model
+from jaxrr.core.factors import WAVE
+from jaxrr.core.model import Model, Position, likelihood_hyper, take
 from jaxrr.core.pytree import Leaf, pytree, static
+
+Totals = Float[Array, "batch domain outcome draw"]
 
 
 @pytree
@@ -18,42 +21,47 @@ class Population:
     domains: int = static()
 
 
-def domain_totals(
-    effects: dict[str, Float[Array, "batch draw wave step column"]],
-    model: Model,
-    population: Population,
-) -> tuple[Float[Array, "batch domain category draw"], Float[Array, "batch domain category draw"]]:
-    """ΣN·p and ΣN·p² over each domain's cells."""
+def domain_totals(draws: Position, model: Model, population: Population) -> tuple[Totals, Totals]:
+    """The sums over each domain's cells of the count times an answer's mean, and its variance.
 
-    def for_batch(effects: dict[str, Array]) -> tuple[Array, Array]:
+    Args:
+        draws: with the leading axes [batch, draw]. Of the hyperparameters, only the likelihood's
+            are needed.
+        model: whose factors have the population's levels.
+        population: the cells to sum over.
+    """
+
+    def for_batch(draws: Position) -> tuple[Array, Array]:
         # With draws last, each cell reads whole rows of the tables, and the arithmetic vectorises.
-        tables = {k: table.transpose(2, 1, 3, 0) for k, table in model.by_level(effects).items()}
-        draws = len(next(iter(effects.values())))
+        tables = {k: one.transpose(2, 1, 3, 0) for k, one in model.tables(draws.effects).items()}
+        count, hyper = len(next(iter(draws.effects.values()))), likelihood_hyper(draws.hypers)
 
-        def logit(step: int, index: dict[str, Array]) -> Float[Array, "tile cell draw"]:
-            total = jnp.zeros((*index["wave"].shape, draws), population.counts.dtype)
-            for name, table in tables.items():
+        def predictor(step: int, index: dict[str, Array]) -> Float[Array, "tile cell draw"]:
+            total = jnp.zeros((*index[WAVE].shape, count), population.counts.dtype)
+            if (offset := model.offset(index)) is not None:
+                total += offset[..., None]
+            for (name, slope), table in tables.items():
                 steps, waves, levels, _ = table.shape
-                row = index["wave"] * (levels if waves > 1 else 0) + index.get(name, 0) * (
-                    levels > 1
-                )
-                rows = table[step % steps].reshape(-1, draws)
-                total += rows.at[row].get(mode="promise_in_bounds", wrap_negative_indices=False)
+                row = index[WAVE] * levels * (waves > 1) + index.get(name, 0) * (levels > 1)
+                rows = take(table[step % steps].reshape(-1, count), row)
+                total += rows * model.multiplier(slope, index)[..., None]
             return total
 
         def add_block(totals: Array, block: tuple[Array, dict, Array]) -> tuple[Array, None]:
             counts, index, domain = block
-            logits = jnp.stack([logit(step, index) for step in range(model.steps)])
-            # On a CPU, a product for each category is thrice as fast as one sum over all of them.
+            predictors = jnp.stack([predictor(step, index) for step in range(model.steps)])
+            moments = jnp.broadcast_arrays(*model.family.moments(predictors, hyper))
+            # On a CPU, a product for each outcome is thrice as fast as one sum over all of them.
             sums = [
-                [jnp.einsum("tc,tcd->td", counts, one, precision="highest") for one in (p, p * p)]
-                for p in model.family.probabilities(logits)
+                [jnp.einsum("tc,tcd->td", counts, one, precision="highest") for one in outcome]
+                for outcome in zip(*moments, strict=True)
             ]
             return totals.at[domain].add(jnp.array(sums).transpose(2, 1, 0, 3)), None
 
-        empty = jnp.zeros((population.domains, 2, model.steps + 1, draws), population.counts.dtype)
+        outcomes = model.steps + model.family.categorical
+        empty = jnp.zeros((population.domains, 2, outcomes, count), population.counts.dtype)
         blocks = (population.counts, population.index, population.domain)
         totals = lax.scan(add_block, empty, blocks)[0]
         return totals[:, 0], totals[:, 1]
 
-    return lax.map(for_batch, effects)
+    return lax.map(for_batch, draws)

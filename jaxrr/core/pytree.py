@@ -14,6 +14,12 @@ def static(**options: Any) -> Any:
     return dataclasses.field(metadata={"static": True}, **options)
 
 
-@dataclass_transform(frozen_default=True, field_specifiers=(static,))
+@dataclass_transform(frozen_default=True, field_specifiers=(static, dataclasses.field))
 def pytree(cls: type[T]) -> type[T]:
     return jax.tree_util.register_dataclass(dataclasses.dataclass(frozen=True)(cls))
+
+
+def register_if_new(part: object) -> None:
+    """Let a user's likelihood or prior through `jit` as a constant, unless it is a pytree."""
+    if jax.tree_util.all_leaves([part]):
+        jax.tree_util.register_static(type(part))

@@ -6,12 +6,16 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike
 
+from jaxrr.core.factors import Cells, Factor
+from jaxrr.core.likelihoods.base import Likelihood
+from jaxrr.core.likelihoods.categorical import Sequential
+from jaxrr.core.model import Model
+from jaxrr.core.priors.base import Prior
+from jaxrr.core.priors.independent import Normal
+from jaxrr.core.terms import Term
 from jaxrr.errors import InputError, listed
-from jaxrr.core.likelihoods.categorical import Family, Sequential
-from jaxrr.core.model import Cells, Factor, Model, Term
-from jaxrr.core.priors.over_waves import Normal, Prior
 
-RESERVED = {"Intercept", "coefficients", "constant", "wave", "step", "arm", "device"}
+RESERVED = {"Intercept", "coefficients", "constant", "wave", "step", "arm", "likelihood"}
 
 
 def model_from_arrays(
@@ -19,7 +23,7 @@ def model_from_arrays(
     covariates: ArrayLike | None = None,
     *,
     categories: int = 2,
-    family: Family | None = None,
+    family: Likelihood | None = None,
     weights: ArrayLike | None = None,
     groups: Mapping[str, tuple[ArrayLike, int, Prior]] | None = None,
     intercept: Prior | None = None,
@@ -77,8 +81,8 @@ def _check_prior(name: str, prior: Prior) -> None:
             f"Exchangeable(HalfNormal(1)), not {type(prior).__name__}."
         )
     one = jnp.ones((1, 1, 1))
-    transition = prior.transition(dict.fromkeys(prior.hyperpriors, one), one)
-    if prior.each_wave or transition.slope is not None:
+    precision = prior.precision(dict.fromkeys(prior.hyperpriors, one), one)
+    if prior.each_wave or getattr(precision, "slope", None) is not None:
         raise InputError(
             f"The {type(prior).__name__} prior of {name!r} runs over waves, and model_from_arrays "
             "has none. Give Exchangeable(sd) for independent effects, or build a kernels.Model "

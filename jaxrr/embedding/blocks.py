@@ -14,10 +14,10 @@ import numpyro.distributions as dist
 from jaxtyping import Array
 from numpyro.infer.gibbs import CustomGibbs, CustomGibbsState, conditioned, with_conditioning
 
-from jaxrr.errors import InputError
-from jaxrr.core.priors import hyperpriors
-from jaxrr.kernels.gibbs.sweep import GibbsState, polya_gamma_gibbs
 from jaxrr.core.model import Model, Position
+from jaxrr.core.priors import hyperpriors
+from jaxrr.errors import InputError
+from jaxrr.kernels.gibbs.sweep import GibbsState, polya_gamma_gibbs
 
 MODEL = "jaxrr model"  # where the likelihood's site carries it
 
@@ -27,8 +27,10 @@ def observe(name: str, model: Model) -> None:
 
     Any of its arrays, its priors' too, may depend on the user's other sites.
     """
-    if not model.is_binomial:
-        raise InputError("Gibbs needs a Sequential or StickBreaking family, and no device.")
+    if not model.family.binomial:
+        raise InputError(
+            "Gibbs needs a Sequential or StickBreaking family, and no randomized answers."
+        )
     sites, start = _site_names(name, model), model.initial_position()
     # These sites only say where the parameters live and start. Their density comes after.
     effects = {

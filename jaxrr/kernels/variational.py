@@ -10,6 +10,7 @@ The hyperparameters' own factor is then the prior times that integral. It is too
 Gaussian, so draws come from sweeps on the fitted quadratics, which never touch the rows.
 """
 
+import functools
 from typing import NamedTuple
 
 import jax
@@ -19,16 +20,18 @@ from jax import lax
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
-from jaxrr.linalg.systems import each_system
-from jaxrr.kernels.gibbs.gaussian import gaussian_sweep
-from jaxrr.linalg.design_matrix import DesignMatrix, Rows
-from jaxrr.linalg.solver import Vector, unbatched_on_cpu
-from jaxrr.kernels.gibbs.sweep import binomial_rows
-from jaxrr.linalg.layout import Gram, Layout
 from jaxrr.core.model import Model, Position
+from jaxrr.core.priors.precisions import Effects, Hyper
+from jaxrr.kernels.gibbs.gaussian import GaussianSweep
+from jaxrr.kernels.gibbs.pseudo_data import binomial_rows
 from jaxrr.kernels.modes import maximise
-from jaxrr.core.priors.over_waves import Effects, Hyper
 from jaxrr.kernels.quadratic import Quadratic, Scalar, bounded, solve, unbounded
+from jaxrr.linalg.design_matrix import DesignMatrix, Rows
+from jaxrr.linalg.gram import Gram, gram
+from jaxrr.linalg.layout import Layout
+from jaxrr.linalg.solver import Vector
+from jaxrr.linalg.systems import each_system
+from jaxrr.platforms import unbatched_on_cpu
 from jaxrr.random.uniform import seeds
 
 MOST_PASSES = 100
@@ -36,12 +39,16 @@ LEAST_RISE = 0.01  # of the bound in a pass
 
 
 class VariationalInfo(NamedTuple):
+    """How the fit ended. It is the same at every draw."""
+
     bound: Scalar  # on the log evidence, up to a constant
     passes: Int[Array, ""]
     converged: Bool[Array, ""]
 
 
 class VariationalState(NamedTuple):
+    """The latest draw, and the fit that it came from."""
+
     position: Position
     gram: Gram  # with `linear`, the Gaussian likelihood that stands in for the rows
     linear: dict[str, Effects]
@@ -91,19 +98,20 @@ def _expected(trials: Rows, successes: Rows, mean: Rows, variance: Rows) -> tupl
 def _first_sites(design: DesignMatrix, trials: Rows, successes: Rows, logits: Rows) -> _Sites:
     """The Pólya-Gamma bound at each step's overall share, from which no row can overshoot."""
     shape = (1, design.model.steps, 1)
-    passed, reached = (design.totals(rows, "", shape) for rows in (successes, trials))
+    passed, reached = (design.totals(rows, None, shape) for rows in (successes, trials))
     size = jnp.abs(jnp.log((passed + 0.5) / (reached - passed + 0.5))) + 1e-3
-    weights = trials * design.spread(jnp.tanh(size / 2) / (2 * size), "")
+    weights = trials * design.spread(jnp.tanh(size / 2) / (2 * size), None)
     return _Sites(successes - trials / 2 - weights * logits, weights)
 
 
 @unbatched_on_cpu
 def _approximate(model: Model, start: Position) -> VariationalState:
     (design, trials, successes), layout = binomial_rows(model), Layout(model)
+    gram_of = functools.partial(gram, layout, design)
 
     def fit(mean: dict[str, Effects], logits: Vector, sites: _Sites) -> _Fitted:
-        gram, to_rows = jax.vjp(design.gram, sites.weights)
-        curvature, to_gram = jax.vjp(lambda gram: each_system(layout.likelihood, gram), gram)
+        tables, to_rows = jax.vjp(gram_of, sites.weights)
+        curvature, to_gram = jax.vjp(lambda one: each_system(layout.likelihood, one), tables)
         quadratic = Quadratic(mean, design.project(sites.scores), curvature)
         if logits.size:
             logits = maximise(lambda x: _marginal(model, quadratic, x), logits).point
@@ -116,12 +124,12 @@ def _approximate(model: Model, start: Position) -> VariationalState:
         # The derivative of the log determinant by a row's weight is the variance of its logit.
         inverse, (moved, log_evidence) = jax.grad(log_determinant, has_aux=True)(quadratic)
         variance = to_rows(*to_gram(inverse.curvature))[0]
-        shift = design.logits(jax.tree.map(jnp.subtract, moved, mean))
-        expected, wanted = _expected(trials, successes, design.logits(moved), variance)
+        shift = design.times(jax.tree.map(jnp.subtract, moved, mean))
+        expected, wanted = _expected(trials, successes, design.predictor(moved), variance)
         assumed = jnp.sum(sites.scores * shift - sites.weights * (shift**2 + variance) / 2)
         bound = expected + (log_evidence + log_hyperprior - assumed)
         sites = _Sites(sites.scores - sites.weights * shift, sites.weights)
-        return _Fitted(bound, moved, logits, sites, wanted, gram)
+        return _Fitted(bound, moved, logits, sites, wanted, tables)
 
     def take_pass(carry: tuple) -> tuple:
         best, rate, info = carry
@@ -136,8 +144,8 @@ def _approximate(model: Model, start: Position) -> VariationalState:
         return best, rate, VariationalInfo(best.bound, info.passes + 1, converged)
 
     logits = ravel_pytree(unbounded(model, start.hypers))[0].astype(model.dtype)
-    sites = _first_sites(design, trials, successes, design.logits(start.effects))
-    worst, blank = jnp.full((), -jnp.inf, model.dtype), jax.eval_shape(design.gram, trials)
+    sites = _first_sites(design, trials, successes, design.predictor(start.effects))
+    worst, blank = jnp.full((), -jnp.inf, model.dtype), jax.eval_shape(gram_of, trials)
     first = _Fitted(worst, start.effects, logits, sites, sites, jnp.zeros_like(blank))
     best, _, info = lax.while_loop(
         lambda carry: ~carry[2].converged & (carry[2].passes < MOST_PASSES),
@@ -145,16 +153,23 @@ def _approximate(model: Model, start: Position) -> VariationalState:
         (first, jnp.ones_like(worst), VariationalInfo(worst, jnp.int32(0), jnp.bool(False))),
     )
     mode = Position(best.mean, _hypers(model, best.logits)[0])
-    linear = design.project(best.sites.scores + best.sites.weights * design.logits(best.mean))
+    linear = design.project(best.sites.scores + best.sites.weights * design.times(best.mean))
     return VariationalState(mode, best.gram, linear, info)
 
 
 def variational(model: Model) -> SamplingAlgorithm:
-    """`init` fits, until the bound stops rising, and each step is a draw from the fit.
+    """A variational fit. Its `init` raises the bound until it stops, and each step is a draw.
 
-    The model's arrays may be traced.
+    Args:
+        model: one whose likelihood is a product of binomials and whose priors are Gaussian. Its
+            arrays may be traced.
+
+    Returns:
+        A blackjax algorithm whose state has a `position`.
     """
-    sweep = gaussian_sweep(*binomial_rows(model)[:2], relaxation=0.0)
+    if not all(term.prior.gaussian for term in model.terms):
+        raise ValueError("The variational fit needs Gaussian priors: use Gibbs or NUTS.")
+    sweep = GaussianSweep(*binomial_rows(model)[:2], relaxation=0.0)
 
     def init(
         position: Position | None = None, rng_key: PRNGKeyArray | None = None

@@ -1,187 +1,188 @@
-"""Gaussians whose precision is block tridiagonal with a border:
+"""Gaussians whose precision has the pattern of a `Plan`: stages of blocks, a field and a border.
 
-    [ blocks   edge   ]
-    [ edge'    corner ]
-
-Vectors are flat: the blocks' entries in order, then the border's.
+A block is tied to one block of each later stage, its parent there, and to the border. Eliminating
+a stage therefore fills in nothing. Vectors are flat: each stage's blocks in order, then the border.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+import itertools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.scipy.linalg import solve_triangular
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
+
+from jaxrr.core.model import take
+from jaxrr.linalg.cholesky import (
+    cholesky,
+    each_inverse_root,
+    eliminate_in_turn,
+    log_root,
+    product,
+    solve,
+    substitute_in_turn,
+)
+from jaxrr.linalg.field import Bands, EliminatedField, eliminate_field
+from jaxrr.platforms import Tuning, tuned
 
 Vector = Float[Array, " effect"]
-CACHED_ENTRIES = 2**17
+Local = Float[Array, "block width"]
 
 
-def unbatched_on_cpu(function: Callable[..., Any]) -> Callable[..., Any]:
-    """On a CPU, make `vmap` of the function a loop. It then has no reverse derivative.
+class Tree(NamedTuple):
+    """How the stages hang together.
 
-    jaxlib hands a batch of LAPACK calls to XLA's threads and waits for them on one of those
-    threads, so as many batches at once as there are cores wait for ever.
+    Attributes:
+        parents: for each stage but a field, each block's parent in each later stage. It is None
+            where the two stages have the same blocks.
+        bands: the map, if the last stage is a field.
     """
-    function = jax.jit(function)  # so that both ways share one trace
-    looped = jax.custom_batching.sequential_vmap(function)
-    return lambda *arguments: lax.platform_dependent(*arguments, cpu=looped, default=function)
+
+    parents: tuple[tuple[Int[Array, " block"] | None, ...], ...]
+    bands: Bands | None = None
 
 
-def product(spec: str, *arrays: Array) -> Array:
-    return jnp.einsum(spec, *arrays, precision="highest")  # a GPU's default is too coarse
+class StageRows(NamedTuple):
+    """A stage's rows of a matrix."""
 
-
-@jax.custom_jvp
-def _cholesky(matrix: Array) -> Array:
-    return lax.linalg.cholesky(matrix, symmetrize_input=False)
-
-
-def _relative_change(inverse: Array, change: Array) -> Array:
-    """L⁻¹·dL, from L⁻¹ and the change in the matrix, of which only the lower triangle counts."""
-    change = jnp.tril(change) + jnp.tril(change, -1).mT
-    whitened = product("...ij,...jk,...lk->...il", inverse, change, inverse)
-    return (jnp.tril(whitened) + jnp.tril(whitened, -1)) / 2
-
-
-@_cholesky.defjvp
-def _cholesky_change(matrices: tuple[Array], changes: tuple[Array]) -> tuple[Array, Array]:
-    root = _cholesky(*matrices)
-    return root, product("ij,jk->ik", root, _relative_change(_inverted(root), *changes))
-
-
-def _inverted(lower: Array) -> Array:
-    identity = jnp.eye(len(lower), dtype=lower.dtype)
-    return lax.linalg.triangular_solve(lower, identity, left_side=True, lower=True)
-
-
-def _by_products(inverse_root: Callable[[Array], Array]) -> Callable[[Array], Array]:
-    """Give a function for L⁻¹ a derivative that needs no further call to LAPACK."""
-
-    def change(matrices: tuple[Array], changes: tuple[Array]) -> tuple[Array, Array]:
-        inverse = inverse_root(*matrices)
-        relative = _relative_change(inverse, *changes)
-        return inverse, -product("...ij,...jk->...ik", relative, inverse)
-
-    function = jax.custom_jvp(inverse_root)
-    function.defjvp(change)
-    return function
-
-
-@_by_products
-def _inverse_root(matrix: Float[Array, "width width"]) -> Float[Array, "width width"]:
-    """The inverse of the Cholesky factor. For small blocks, products with it beat solves."""
-    return lax.rsqrt(matrix) if len(matrix) == 1 else _inverted(_cholesky(matrix))
-
-
-def _solve(lower: Array, right: Array, transposed: bool = False) -> Array:
-    return solve_triangular(lower, right, lower=True, trans=int(transposed))
-
-
-def split(vector: Vector, edge: Array) -> tuple[Array, Array]:
-    """The blocks' part and the border's."""
-    blocks, width, _ = edge.shape
-    return vector[: blocks * width].reshape(blocks, width), vector[blocks * width :]
+    blocks: Float[Array, "block width width"]
+    ties: tuple[Float[Array, "block width parent_width"], ...]  # with each later stage
+    edge: Float[Array, "block width border"]
 
 
 class Precision(NamedTuple):
-    blocks: Float[Array, "block width width"]
-    edge: Float[Array, "block width border"]
+    """A symmetric matrix, of whose blocks and corner only the lower triangles need be complete."""
+
+    stages: tuple[StageRows, ...]
     corner: Float[Array, "border border"]
-    # Each entry's tie to the same entry of the block before; None where blocks are unlinked.
-    links: Float[Array, "block width"] | None = None
+    # Where the blocks are waves, each entry's tie to the same entry of the block before.
+    links: Local | None = None
 
-    def block_rows(self, rows: slice, local: Array, border: Array) -> Float[Array, "block row"]:
-        """These rows of every block, times a vector in its two parts. Links are left out."""
-        within = product("nij,nj->ni", self.blocks[:, rows], local)
-        return within + product("nib,b->ni", self.edge, border)[:, rows]
+    def rows_times(self, tree: Tree, stage: int, rows: slice, parts: Sequence[Array]) -> Array:
+        """Some rows of one stage, or of the border after them all, times a vector in its parts.
 
-    def border_rows(self, rows: slice, local: Array, border: Array) -> Float[Array, " row"]:
-        """These rows of the border, times a vector in its two parts."""
-        within = product("ab,b->a", self.corner[rows], border)
-        return within + product("ni,nib->b", local, self.edge[..., rows])
+        The blocks and the corner must be complete, and links are left out.
+        """
+        if stage == len(self.stages):
+            pulls = zip(parts, self.stages, strict=False)
+            total = product("ab,b->a", self.corner[rows], parts[-1])
+            return total + sum(product("ni,nib->b", x, one.edge[..., rows]) for x, one in pulls)
+        own = self.stages[stage]
+        total = product("nij,nj->ni", own.blocks[:, rows], parts[stage])
+        total += _from_above(own, tree.parents[stage : stage + 1], parts[stage + 1 :])[:, rows]
+        for at, below in enumerate(self.stages[:stage]):
+            pull = product("ni,nij->nj", parts[at], below.ties[stage - at - 1][..., rows])
+            total += _to_parents(pull, tree.parents[at][stage - at - 1], len(total))
+        return total
 
-    def times(self, vector: Vector) -> Vector:
-        """The product with a vector, for unlinked blocks."""
-        parts = (slice(None), *split(vector, self.edge))
-        return jnp.concatenate([self.block_rows(*parts).ravel(), self.border_rows(*parts)])
+
+def split(vector: Vector, stages: Sequence[StageRows]) -> list[Array]:
+    """Each stage's part of a vector, as [block, width], and last the border's."""
+    shapes = [stage.blocks.shape[:2] for stage in stages]
+    ends = list(itertools.accumulate(map(math.prod, shapes)))
+    *local, border = jnp.split(vector, ends)
+    return [*(part.reshape(shape) for part, shape in zip(local, shapes, strict=True)), border]
+
+
+def _from_above(rows: StageRows, parents: Sequence[tuple], above: Sequence[Array]) -> Local:
+    """The rows' ties and edge, times the parts of the later stages and the border."""
+    total = product("nib,b->ni", rows.edge, above[-1])
+    for ties, of_block, part in zip(rows.ties, itertools.chain(*parents), above, strict=False):
+        total += product("nij,nj->ni", ties, part if of_block is None else take(part, of_block))
+    return total
+
+
+def _to_parents(values: Array, parents: Array | None, count: int) -> Array:
+    if parents is None:
+        return values
+    return jax.ops.segment_sum(values, parents, count, mode="promise_in_bounds")
 
 
 class Eliminated(NamedTuple):
-    """A Gaussian as its border's margin, and its blocks given the border.
+    """A Gaussian as the margin of its field and border, and its blocks given those.
 
-    With L·L' the precision, `edge` and `links` hold their parts of L'.
+    With L·L' the precision, `stages` holds each stage's rows of L', but with the inverses of L's
+    diagonal blocks as its `blocks`.
     """
 
-    inverses: Float[Array, "block width width"]  # of L's diagonal blocks
-    edge: Float[Array, "block width border"]
-    links: Float[Array, "block width width"] | None  # between a block and the next
-    white_mean: Float[Array, "block width"]  # the blocks' part of L⁻¹·linear
-    corner: Float[Array, "border border"]  # the precision of the margin
-    linear: Float[Array, " border"]  # of the margin
+    stages: tuple[StageRows, ...]
+    links: Float[Array, "block width width"] | None  # in L', between a wave's block and the next
+    white_means: tuple[Local, ...]  # the stages' parts of L⁻¹·linear
+    field: tuple[Array, Array, Array] | None  # its diagonal, edge and linear term on the margin
+    corner: Float[Array, "border border"]  # the border's precision on the margin
+    linear: Float[Array, " border"]
 
-    def with_border(self, white: Float[Array, "block width"], border: Array) -> Vector:
-        """The vector that has this border, and whose blocks L' turns into `white`."""
-        local = white - product("nib,b->ni", self.edge, border)
+    def without_field(self, tree: Tree, variance: Array) -> tuple["Eliminated", EliminatedField]:
+        """The margin of the border alone, and the field given the border."""
+        assert tree.bands is not None and self.field is not None
+        field = eliminate_field(tree.bands, variance.reshape(()), *self.field)
+        corner = self.corner - product("nia,nib->ab", field.edge, field.edge)
+        linear = self.linear - product("ni,nib->b", field.white_mean, field.edge)
+        return self._replace(field=None, corner=corner, linear=linear), field
 
-        def back(later: Array, block: tuple[Array, Array, Array]) -> tuple[Array, Array]:
-            inverse, link, right = block
-            solved = product("i,ij->j", right - product("ij,j->i", link, later), inverse)
-            return solved, solved
+    def given(self, tree: Tree, white: Sequence[Local], above: Sequence[Array]) -> Vector:
+        """The vector that has these field and border, and whose blocks L' turns into `white`."""
+        parts = list(above)
+        for at in reversed(range(len(self.stages))):
+            stage = self.stages[at]
+            right = white[at] - _from_above(stage, tree.parents[at : at + 1], parts)
+            if self.links is None:
+                parts.insert(0, product("ni,nij->nj", right, stage.blocks))
+            else:
+                parts.insert(0, substitute_in_turn(stage.blocks, self.links, right))
+        return jnp.concatenate([part.ravel() for part in parts])
 
-        if self.links is None:
-            local = product("ni,nij->nj", local, self.inverses)
+
+def eliminate(tree: Tree, precision: Precision, linear: Vector) -> Eliminated:
+    """Integrate the blocks out of N(precision⁻¹·linear, precision⁻¹), from the leaves up."""
+    *local, border = split(linear, precision.stages)
+    stages, corner, links, means = list(precision.stages), precision.corner, None, []
+    for at, parents in enumerate(tree.parents):
+        blocks, ties, edge = stages[at]
+        if precision.links is None:
+            inverses = each_inverse_root(blocks)
+            edge, taken = tuned(_whitened_edge, inverses, edge)
+            mean = product("nij,nj->ni", inverses, local[at])
         else:
-            blocks = (self.inverses, self.links, local)
-            local = lax.scan(back, jnp.zeros_like(local[0]), blocks, reverse=True)[1]
-        return jnp.concatenate([local.ravel(), border])
+            right = jnp.concatenate([edge, local[at][..., None]], axis=2)
+            to_next = jnp.roll(precision.links, -1, axis=0)
+            inverses, links, right = eliminate_in_turn(blocks, to_next, right)
+            edge, mean = right[..., :-1], right[..., -1]
+            taken = product("nia,nib->ab", edge, edge)
+        ties = tuple(product("nij,njb->nib", inverses, one) for one in ties)
+        stages[at], corner = StageRows(inverses, ties, edge), corner - taken
+        border -= product("ni,nib->b", mean, edge)
+        means.append(mean)
+        for step, (own, of_block) in enumerate(zip(ties, parents, strict=True)):
+            later = at + 1 + step
+            taking = StageRows(own, ties[step + 1 :], edge), mean
+            stages[later], local[later] = jax.tree.map(
+                lambda total, one: total - _taken(own, one, of_block, len(total)),  # noqa: B023
+                (stages[later], local[later]),
+                taking,
+            )
+    field = None
+    if tree.bands is not None:
+        field = stages[-1].blocks[:, 0, 0], stages[-1].edge[:, 0], local[-1][:, 0]
+    return Eliminated(tuple(stages[: len(means)]), links, tuple(means), field, corner, border)
 
 
-class Cholesky(NamedTuple):
-    """L, with L·L' the precision."""
-
-    blocks: Eliminated
-    corner: Float[Array, "border border"]
-
-    @property
-    def log_root(self) -> Float[Array, ""]:
-        """The log determinant of L."""
-        inverses = jnp.diagonal(self.blocks.inverses, axis1=1, axis2=2)
-        return jnp.log(jnp.diagonal(self.corner)).sum() - jnp.log(inverses).sum()
-
-    def unwhiten(self, white: Vector) -> Vector:
-        """L'⁻¹·white, which turns standard normals into draws about the mean."""
-        local, border = split(white, self.blocks.edge)
-        return self.blocks.with_border(local, _solve(self.corner, border, transposed=True))
+def _taken(ties: Array, rows: Array, parents: Array | None, count: int) -> Array:
+    """What eliminating blocks takes from their parents' rows."""
+    return _to_parents(product("nia,ni...->na...", ties, rows), parents, count)
 
 
-def eliminate(precision: Precision, linear: Vector) -> Eliminated:
-    """Integrate the blocks out of N(precision⁻¹·linear, precision⁻¹)."""
-    local, border = split(linear, precision.edge)
-    if precision.links is None:
-        inverses, links = _each_inverse_root(precision.blocks), None
-        edge, taken = _whitened_edge(inverses, precision.edge)
-        local = product("nij,nj->ni", inverses, local)
-    else:
-        right = jnp.concatenate([precision.edge, local[..., None]], axis=2)
-        inverses, links, right = _eliminate_in_turn(precision.blocks, precision.links, right)
-        edge, local = right[..., :-1], right[..., -1]
-        taken = product("nia,nib->ab", edge, edge)
-    border -= product("ni,nib->b", local, edge)
-    return Eliminated(inverses, edge, links, local, precision.corner - taken, border)
-
-
-def _whitened_edge(inverses: Array, edge: Array) -> tuple[Array, Array]:
-    """inverses·edge and its square. A CPU takes many blocks in groups that stay in its cache."""
+def _whitened_edge(tuning: Tuning, inverses: Array, edge: Array) -> tuple[Array, Array]:
+    """inverses·edge and its square, many blocks at a time."""
 
     def whiten(taken: Array, group: tuple[Array, ...]) -> tuple[Array, Array]:
         white = product("nij,njb->nib", *group)
         return taken + product("nia,nib->ab", white, white), white
 
-    nothing, groups = jnp.zeros((edge.shape[2],) * 2, edge.dtype), edge.size // CACHED_ENTRIES
-    if groups < 4 or jax.default_backend() != "cpu":
+    nothing, groups = jnp.zeros((edge.shape[2],) * 2, edge.dtype), edge.size // tuning.edge_entries
+    if groups < 4:
         return whiten(nothing, (inverses, edge))[::-1]
     padding = [(0, -len(edge) % groups), (0, 0), (0, 0)]
     grouped = tuple(jnp.pad(x, padding).reshape(groups, -1, *x.shape[1:]) for x in (inverses, edge))
@@ -189,40 +190,49 @@ def _whitened_edge(inverses: Array, edge: Array) -> tuple[Array, Array]:
     return white.reshape(-1, *edge.shape[1:])[: len(edge)], taken
 
 
-def factorize(precision: Precision, linear: Vector) -> tuple[Cholesky, Vector]:
-    """L and L⁻¹·linear, which is the whitened mean of N(precision⁻¹·linear, precision⁻¹)."""
-    blocks = eliminate(precision, linear)
-    corner = _cholesky(blocks.corner)
-    white = jnp.concatenate([blocks.white_mean.ravel(), _solve(corner, blocks.linear)])
-    return Cholesky(blocks, corner), white
+class Solution(NamedTuple):
+    """What one factorization of a Gaussian gives.
+
+    Attributes:
+        draw: the mean, plus the noise that the standard normals stood for.
+        log_root: half the log determinant of the precision.
+        gain: linear'·precision⁻¹·linear/2.
+        unused: the standard normals that a field's constraint left without effect.
+    """
+
+    draw: Vector
+    log_root: Float[Array, ""]
+    gain: Float[Array, ""]
+    unused: Float[Array, " part"]
 
 
-@unbatched_on_cpu
-def mean_plus(precision: Array, linear: Array, white_noise: Array) -> Array:
-    """For a dense precision: precision⁻¹·linear, plus the noise that `white_noise` stands for."""
-    root = _cholesky(precision)
-    return _solve(root, _solve(root, linear) + white_noise, transposed=True)
+def solve_gaussian(
+    tree: Tree, precision: Precision, linear: Vector, white: Vector, variance: Array | None = None
+) -> Solution:
+    """Turn standard normals into a draw from N(precision⁻¹·linear, precision⁻¹).
 
-
-@_by_products
-def _each_inverse_root(blocks: Array) -> Array:
-    """See `unbatched_on_cpu` for why a CPU loops."""
-    return lax.platform_dependent(
-        blocks, cpu=lambda blocks: lax.map(_inverse_root, blocks), default=jax.vmap(_inverse_root)
+    Args:
+        tree, precision, linear: the Gaussian, without the prior of any field.
+        white: the standard normals. Zeros give the mean.
+        variance: the field's, if there is one.
+    """
+    margin, (*noise, border) = eliminate(tree, precision, linear), split(white, precision.stages)
+    roots = [log_root(stage.blocks) for stage in margin.stages]
+    means, above, unused = list(margin.white_means), [], jnp.zeros(0, linear.dtype)
+    if tree.bands is not None and variance is not None:
+        margin, field = margin.without_field(tree, variance)
+    corner = cholesky(margin.corner)
+    means.append(solve(corner, margin.linear))
+    border = solve(corner, means[-1] + border, transposed=True)
+    if tree.bands is not None:
+        above = [field.given(tree.bands, noise[-1][:, 0], border)[:, None]]
+        unused = field.along(tree.bands, noise[-1][:, 0])
+        roots.append(field.log_root)
+        means.append(field.white_mean)
+    shifted = [mean + one for mean, one in zip(margin.white_means, noise, strict=False)]
+    return Solution(
+        margin.given(tree, shifted, [*above, border]),
+        sum(roots, jnp.log(jnp.diagonal(corner)).sum()),
+        jnp.asarray(sum(jnp.sum(mean**2) for mean in means)) / 2,
+        unused,
     )
-
-
-def _eliminate_in_turn(blocks: Array, links: Array, right: Array) -> tuple[Array, Array, Array]:
-    width = blocks.shape[1]
-
-    def forward(taken: Array, block: tuple[Array, Array, Array]) -> tuple[Array, tuple]:
-        diagonal, to_next, right = block
-        inverse = _inverse_root(diagonal - taken[:, :width])
-        link = inverse * to_next[None]
-        right = product("ij,jb->ib", inverse, right - taken[:, width:])
-        # Making link' afresh keeps a CPU off its slow product with a transposed matrix.
-        taken = product("ai,ib->ab", to_next[:, None] * inverse.T, jnp.hstack([link, right]))
-        return taken, (inverse, link, right)
-
-    nothing = jnp.zeros((width, width + right.shape[2]), blocks.dtype)
-    return lax.scan(forward, nothing, (blocks, jnp.roll(links, -1, axis=0), right))[1]

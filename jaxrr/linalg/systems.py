@@ -1,12 +1,20 @@
-"""Working on each of a model's systems: the sets of effects that share nothing."""
+"""Working on each of a model's systems: the sets of effects that share nothing.
+
+The steps of a nominal response are such systems. Any other model is just one.
+"""
 
 from collections.abc import Callable
 
 import jax
 from jaxtyping import PyTree
 
-from jaxrr.linalg.design_matrix import systems
 from jaxrr.core.model import Model
+from jaxrr.platforms import map_or_vmap
+
+
+def systems(model: Model) -> int:
+    """How many systems the model has."""
+    return model.steps if model.family.separate else 1
 
 
 def by_system(model: Model, tree: PyTree) -> PyTree:
@@ -21,9 +29,7 @@ def joined(tree: PyTree) -> PyTree:
 
 
 def each_system(function: Callable[..., PyTree], *arguments: PyTree) -> PyTree:
-    """`vmap`, or a loop on a CPU, where a batch only adds copies and a longer program."""
+    """The function of each system's arguments, which are on their first axis."""
     if len(jax.tree.leaves(arguments)[0]) == 1:
         return jax.tree.map(lambda x: x[None], function(*jax.tree.map(lambda x: x[0], arguments)))
-    if jax.default_backend() == "cpu":
-        return jax.lax.map(lambda one: function(*one), arguments)
-    return jax.vmap(function)(*arguments)
+    return map_or_vmap(function, *arguments)

@@ -8,11 +8,11 @@ from typing import Any
 from jaxrr.designs import Design
 from jaxrr.errors import DataWarning, MixingWarning
 from jaxrr.models.data.randomization import check_answers
+from jaxrr.models.data.sample_sizes import SampleSizes
+from jaxrr.models.data.survey import read_survey
 from jaxrr.models.inference.posterior import sample_posterior
 from jaxrr.models.result import Fit
-from jaxrr.models.data.sample_sizes import SampleSizes
 from jaxrr.models.spec.settings import check_count, split_settings
-from jaxrr.models.data.survey import read_survey
 from jaxrr.tables.missing import Missing, plain_codes
 
 

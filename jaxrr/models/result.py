@@ -9,17 +9,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from jaxrr.models.estimates import checking
-from jaxrr.models.output import display
-from jaxrr.models.estimates import respondents
 from jaxrr.models.data.agreement import Extrapolate, check_agreement, freed_columns
-from jaxrr.models.estimates.domains import Domains, summary_of, with_warning
 from jaxrr.models.data.encoding import Encoding
-from jaxrr.models.inference.posterior import Posterior
-from jaxrr.models.estimates.poststratification import Request, domain_parts, joined, read_cells
-from jaxrr.models.estimates.raking import raked
 from jaxrr.models.data.sample_sizes import SampleSizes
 from jaxrr.models.data.survey import Survey
+from jaxrr.models.estimates import checking, respondents
+from jaxrr.models.estimates.domains import Domains, summary_of, with_warning
+from jaxrr.models.estimates.poststratification import Request, domain_parts, joined, read_cells
+from jaxrr.models.estimates.raking import raked
+from jaxrr.models.inference.posterior import Posterior
+from jaxrr.models.output import display
 from jaxrr.tables import as_frame
 from jaxrr.tables.columns import matching_columns
 

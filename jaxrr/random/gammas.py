@@ -8,6 +8,12 @@ from jax.typing import ArrayLike
 from jaxrr.random.rejection import as_floats, until_accepted
 
 
+def gamma(seed: Array, concentration: ArrayLike) -> Array:
+    """A Gamma(concentration, 1) draw for each element of `concentration`, from one seed."""
+    centre, log_ratio = _gamma_in_parts(seed, *as_floats(concentration))
+    return centre * jnp.exp(log_ratio)
+
+
 def beta(seeds: Array, a: ArrayLike, b: ArrayLike) -> Array:
     """A Beta(a, b) draw for each element, from two seeds."""
     a, b = as_floats(a, b)

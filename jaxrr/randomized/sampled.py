@@ -11,10 +11,10 @@ import numpy as np
 from jaxrr import diagnostics
 from jaxrr.errors import InputError
 from jaxrr.kernels.chain import run_chain
-from jaxrr.kernels.proportion.shares import shares_slice
-from jaxrr.kernels.proportion.grid import proportion_grid
 from jaxrr.kernels.proportion.blocked import proportion_blocked
+from jaxrr.kernels.proportion.grid import proportion_grid
 from jaxrr.kernels.proportion.latent import proportion_gibbs
+from jaxrr.kernels.proportion.shares import shares_slice
 from jaxrr.randomized.misfit import likeliest_shares
 from jaxrr.randomized.model import Model
 from jaxrr.runner.batches import map_jobs

@@ -16,26 +16,23 @@ from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import PyTree
 from threadpoolctl import ThreadpoolController
 
+from jaxrr import platforms
 from jaxrr.runner.limits import check_memory, cores
 
-CPU_OPTIONS = {
-    "xla_backend_optimization_level": 1,  # compiles a sixth sooner, and runs as fast
-    # Each core has its own job, so splitting small loops between threads only costs time.
-    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
-    "xla_cpu_prefer_vector_width": 512,
-}
 UNREPORTED_DEVICE_BYTES = 2e9  # taken to be the memory of an accelerator that reports none
 
 
 @functools.cache
-def start_backend() -> str:
-    """Start JAX's backend, if there is room for its threads and compiler, and give its name."""
+def start_backend() -> None:
+    """Start JAX's backend, if there is room for its threads and compiler."""
     check_memory(0, "Compiling with JAX")
-    return jax.default_backend()
+    jax.devices()
 
 
 def on_cpu() -> bool:
-    return start_backend() == "cpu"
+    """Whether the default device is a CPU, once there is known to be room to start it."""
+    start_backend()
+    return platforms.on_cpu()
 
 
 def workers() -> int:
@@ -59,7 +56,7 @@ def batch_width(jobs: int, job_bytes: float, cpu_width: int = 1) -> int:
 @functools.lru_cache(maxsize=64)
 def compiled(function: Callable[..., Any]) -> Any:
     """`jax.jit` with the options that suit the device. Only an outermost `jit` may have them."""
-    return jax.jit(function, compiler_options=CPU_OPTIONS if on_cpu() else None)
+    return jax.jit(function, compiler_options=platforms.CPU_COMPILER_OPTIONS if on_cpu() else None)
 
 
 @functools.lru_cache(maxsize=64)

@@ -8,17 +8,16 @@ import jax
 import numpy as np
 from jaxtyping import Array, PyTree
 
+from jaxrr.core.model import Model, Position
 from jaxrr.diagnostics import summarise
 from jaxrr.errors import InputError
-from jaxrr.linalg.layout import Blocks
-from jaxrr.core.model import Model, Position
+from jaxrr.linalg.plan import MOST_OPERATIONS, Plan, turns
 from jaxrr.runner.batches import map_jobs, workers
 from jaxrr.runner.engines import Engine, Variational, keys_from, typed
 from jaxrr.runner.limits import check_memory
 
 MOST_R_HAT = 1.01
 MOST_KEPT = 4000  # draws over all chains; a longer run is thinned
-MOST_OPERATIONS = 5e10  # in one factorization: a few seconds of a core
 BYTES_A_DRAW = 16  # of each effect, with the copies that joining and summarising make
 
 
@@ -54,11 +53,10 @@ class Stopping(NamedTuple):
 
 def chain_bytes(model: Model, kept: int) -> float:
     """Roughly, the memory that one running chain takes."""
-    layout = Blocks(model)
     effects = sum(math.prod(model.shape(term)) for term in model.terms)
     values = sum(one.values.size for one in model.factors.values() if one.values is not None)
     rows = model.rows or model.steps * model.cells.counts.shape[1]
-    solver = effects * (layout.width + layout.border)
+    solver = max(Plan(part).entries for part in turns(model))
     return model.dtype.itemsize * (
         60 * rows + 4 * model.steps * values + 8 * solver + kept * effects
     )
@@ -73,13 +71,12 @@ def check_fits(model: Model, chains: int, draws: int, finishing: float) -> None:
         draws: the most that each of them holds.
         finishing: the bytes that the work on the finished draws takes, beside the draws.
     """
-    layout = Blocks(model)
     effects = sum(math.prod(model.shape(term)) for term in model.terms)
-    if layout.operations(layout.along) > MOST_OPERATIONS:
+    largest = max(map(Plan, turns(model)), key=lambda plan: plan.operations)
+    if largest.operations > MOST_OPERATIONS:
         raise InputError(
-            f"The model is too large: it has {effects:,} effects, to be solved "
-            f"{layout.border + layout.width:,} at a time. Use fewer areas or waves, and give only "
-            "one factor (the areas, or one group) thousands of levels."
+            f"The model is too large: it has {effects:,} effects, to be solved {largest.front:,} "
+            "at a time. Use fewer waves, categories or covariates, or fewer areas."
         )
     running = min(workers(), chains) * chain_bytes(model, 0)
     check_memory(max(running, finishing) + BYTES_A_DRAW * chains * draws * effects, "This fit")

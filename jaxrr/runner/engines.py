@@ -7,7 +7,6 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray, PyTree
 
-from jaxrr.kernels.chain import run_chain
 from jaxrr.core.model import Model, Position
 from jaxrr.core.pytree import pytree, static
 
@@ -44,7 +43,7 @@ class Gibbs:
     def advance(
         self, key: PRNGKeyArray, model: Model, state: tuple[Position, Array], thin: int | Array
     ) -> tuple[PyTree, Position, dict[str, Array]]:
-        from jaxrr.kernels.gibbs.sweep import polya_gamma_gibbs
+        from jaxrr.kernels import polya_gamma_gibbs, run_chain
 
         (position, warmup), kernel = state, polya_gamma_gibbs(model)
         last, draws = run_chain(key, kernel, kernel.init(position), self.block, warmup, thin)
@@ -59,14 +58,14 @@ class Nuts:
     name: str = static(default="nuts")
 
     def start(self, key: PRNGKeyArray, model: Model) -> PyTree:
-        from jaxrr.kernels.nuts.sampler import nuts
+        from jaxrr.kernels import nuts
 
         return nuts(model).init(None, key), jnp.asarray(self.warmup, jnp.int32)
 
     def advance(
         self, key: PRNGKeyArray, model: Model, state: PyTree, thin: int | Array
     ) -> tuple[PyTree, Position, dict[str, Array]]:
-        from jaxrr.kernels.nuts.sampler import nuts
+        from jaxrr.kernels import nuts, run_chain
 
         (first, warmup), kernel = state, nuts(model, self.warmup, self.acceptance)
         last, kept = run_chain(key, kernel, first, self.block, warmup, thin, _with_statistics)
@@ -80,14 +79,14 @@ class Variational:
     name: str = static(default="variational")
 
     def start(self, key: PRNGKeyArray, model: Model) -> PyTree:
-        from jaxrr.kernels.variational import variational
+        from jaxrr.kernels import variational
 
         return variational(model).init(None, key)
 
     def advance(
         self, key: PRNGKeyArray, model: Model, state: PyTree, thin: int | Array
     ) -> tuple[PyTree, Position, dict[str, Array]]:
-        from jaxrr.kernels.variational import variational
+        from jaxrr.kernels import run_chain, variational
 
         last, kept = run_chain(key, variational(model), state, self.block, keep=_with_statistics)
         return last, kept[0], kept[1]

@@ -5,8 +5,8 @@ from dataclasses import fields
 from typing import Any
 
 from jaxrr.errors import InputError, listed
-from jaxrr.models.spec.settings import Roles, split_settings
 from jaxrr.models.data.survey import Survey, read_survey
+from jaxrr.models.spec.settings import Roles, split_settings
 from jaxrr.study.modelled import Modelled
 from jaxrr.study.outcomes import Direct, Estimator, Plain
 from jaxrr.study.population import Population

@@ -11,7 +11,8 @@ import pandas as pd
 
 from jaxrr.core.likelihoods.categorical import Cumulative, Sequential, StickBreaking
 from jaxrr.core.priors.hyperpriors import HalfCauchy, HalfNormal, InverseGammaVariance, Uniform
-from jaxrr.core.priors.over_waves import AutoRegressive, Exchangeable, Normal, RandomWalk, Stationary
+from jaxrr.core.priors.independent import Exchangeable, Normal
+from jaxrr.core.priors.over_waves import AutoRegressive, RandomWalk, Stationary
 from jaxrr.models.data.survey import Survey
 from jaxrr.study.dependencies import dependencies
 from jaxrr.study.digests import digest, order_digest, values_digest
@@ -24,7 +25,11 @@ from jaxrr.tables import require_columns
 # Raise it with any change to an estimator's results, such as to a sampler, the calibration or the
 # default model. Folders of earlier revisions then open for reading, and are not extended.
 REVISION = 1
-FAMILIES = {Sequential: "sequential", StickBreaking: "stick_breaking", Cumulative: "cumulative"}
+FAMILIES: dict[type, str] = {
+    Sequential: "sequential",
+    StickBreaking: "stick_breaking",
+    Cumulative: "cumulative",
+}
 
 
 def request(setup: Setup) -> dict[str, Any]:
@@ -86,7 +91,7 @@ def describe_model(estimator: Modelled) -> dict[str, Any]:
         "precision": "float64" if estimator.double else "float32",
         "scaling": options.weight_scaling,
         "calibrated": options.calibrated,
-        "family": FAMILIES[type(model.family)],
+        "family": FAMILIES[type(getattr(model.family, "truth", model.family))],
         "order": estimator.structure.order,
         "terms": terms,
     }

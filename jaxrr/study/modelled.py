@@ -9,15 +9,34 @@ import jax
 import numpy as np
 from jaxtyping import Array, PyTree
 
-from jaxrr.core.model import Cells, Factor, Model
+from jaxrr.core.factors import Cells, Factor
+from jaxrr.core.model import Model
 from jaxrr.models.data.encoding import Located
-from jaxrr.models.inference.posterior import Posterior, adjusted, adjusting_bytes, choose_engine, thinned
-from jaxrr.models.estimates.prediction import Shares, central_interval, lay_out, predict, with_own_noise
-from jaxrr.models.spec.profiles import with_borrowed_profiles
-from jaxrr.models.data.records import previous_answers, previous_records, bucket_size
-from jaxrr.models.spec.settings import Options
-from jaxrr.models.spec.structure import Capacity, Collapsed, as_floats, build_structure, padded_cells
+from jaxrr.models.data.records import bucket_size, previous_answers, previous_records
 from jaxrr.models.data.survey import Survey
+from jaxrr.models.estimates.prediction import (
+    Shares,
+    central_interval,
+    lay_out,
+    predict,
+    with_own_noise,
+)
+from jaxrr.models.inference.posterior import (
+    Posterior,
+    adjusted,
+    adjusting_bytes,
+    choose_engine,
+    thinned,
+)
+from jaxrr.models.spec.profiles import with_borrowed_profiles
+from jaxrr.models.spec.settings import Options
+from jaxrr.models.spec.structure import (
+    Capacity,
+    Collapsed,
+    as_floats,
+    build_structure,
+    padded_cells,
+)
 from jaxrr.runner.batches import in_threads, run_batch, workers
 from jaxrr.runner.chains import chain_bytes, check_fits
 from jaxrr.runner.engines import Engine, typed

@@ -10,8 +10,8 @@ import pandas as pd
 
 from jaxrr.errors import InputError
 from jaxrr.models.data.groups import Grouping
-from jaxrr.study.randomization import moment_estimates
 from jaxrr.study.population import MAIN, Population, positions, sampled
+from jaxrr.study.randomization import moment_estimates
 from jaxrr.survey.direct import hajek, wald_interval
 from jaxrr.survey.sampling import Sample
 from jaxrr.tables import as_frame, require_columns
@@ -101,7 +101,9 @@ class Plain:
         columns = {name: values for name, values in design.items() if values is not None}
         rows = self.population.table.take(sample.rows).assign(**columns)
         if (encoding := self.population.survey.encoding).randomizer is not None:
-            said = self.population.randomize_answers(sampled(self.population.survey.records, sample), key)
+            said = self.population.randomize_answers(
+                sampled(self.population.survey.records, sample), key
+            )
             rows[encoding.response] = encoding.categories.labels.take(said.answers)
         with self._one_at_a_time:
             start = time.perf_counter()

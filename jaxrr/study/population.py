@@ -9,11 +9,11 @@ import pandas as pd
 import scipy.sparse as sparse
 
 from jaxrr.errors import InputError, listed
-from jaxrr.models.estimates.domains import RESULT_COLUMNS
 from jaxrr.models.data.records import Records, combinations
-from jaxrr.models.spec.settings import Roles
 from jaxrr.models.data.survey import Survey, column_roles, read_survey
-from jaxrr.study.randomization import randomize_answers, check_device
+from jaxrr.models.estimates.domains import RESULT_COLUMNS
+from jaxrr.models.spec.settings import Roles
+from jaxrr.study.randomization import check_device, randomize_answers
 from jaxrr.survey.sampling import Sample
 from jaxrr.tables import as_frame, require_columns
 from jaxrr.tables.labels import group_rows

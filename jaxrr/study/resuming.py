@@ -8,9 +8,7 @@ import jax
 import numpy as np
 
 from jaxrr.errors import InputError, listed
-from jaxrr.study import format_1
-from jaxrr.study import identity
-from jaxrr.study import own_state
+from jaxrr.study import format_1, identity, own_state
 from jaxrr.study.running import Setup, run_replicates
 from jaxrr.study.store import MANIFEST, Store
 

@@ -19,7 +19,7 @@ from jaxrr.runner.progress import progress_bar
 from jaxrr.study.outcomes import Estimator, Outcome, Replicate
 from jaxrr.study.population import MAIN, Population, positions
 from jaxrr.study.store import Store, Stored
-from jaxrr.survey.sampling import SamplingDesign, Plan, Sample
+from jaxrr.survey.sampling import Plan, Sample, SamplingDesign
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,9 +12,9 @@ from scipy import special, stats
 from benchmarks import calibration
 from jaxrr import kernels
 from jaxrr.diagnostics import effective_size
-from jaxrr.kernels.nuts import ordering
-from jaxrr.linalg.solver import Precision, factorize
 from jaxrr.kernels.modes import maximise
+from jaxrr.kernels.nuts import ordering
+from jaxrr.linalg.solver import Precision, StageRows, Tree, solve_gaussian
 from jaxrr.runner.batches import compiled
 
 
@@ -90,18 +90,18 @@ def test_the_factor_has_the_derivatives_of_a_dense_one_given_only_its_lower_tria
     rng = np.random.default_rng(0)
     shapes = (3, 2, 2), (3, 2, 2), (2, 2), (3, 2)
     blocks, edge, corner, links = (rng.uniform(-1, 1, shape).astype("f") for shape in shapes)
-    precision = Precision(
-        blocks + 6 * np.eye(2), edge, corner + 9 * np.eye(2), links if linked else None
-    )
+    stage = StageRows(blocks + 6 * np.eye(2), (), edge)
+    precision = Precision((stage,), corner + 9 * np.eye(2), links if linked else None)
     linear = jnp.arange(8.0)
 
     def structured(precision):
-        factor, white = factorize(precision, linear)
-        return factor.log_root + factor.unwhiten(white + 1) @ linear
+        solved = solve_gaussian(Tree(((),)), precision, linear, jnp.ones(8))
+        return solved.log_root + solved.draw @ linear
 
     def dense(precision):
-        lower = jax.scipy.linalg.block_diag(*precision.blocks, precision.corner)
-        lower = lower.at[6:, :6].set(precision.edge.reshape(6, 2).T)
+        [stage] = precision.stages
+        lower = jax.scipy.linalg.block_diag(*stage.blocks, precision.corner)
+        lower = lower.at[6:, :6].set(stage.edge.reshape(6, 2).T)
         if linked:
             lower += jnp.diag(jnp.pad(precision.links[1:].ravel(), (0, 2)), -2)
         root = jnp.linalg.cholesky(jnp.tril(lower) + jnp.tril(lower, -1).T)

@@ -9,8 +9,8 @@ from scipy import special
 from benchmarks import calibration
 from jaxrr import embedding, kernels
 from jaxrr.diagnostics import effective_size
-from jaxrr.kernels import gibbs
-from jaxrr.linalg.layout import Layout
+from jaxrr.kernels.gibbs import pseudo_data
+from jaxrr.linalg import plan
 
 REPLICATES, THIN = 400, 5
 
@@ -89,7 +89,7 @@ def test_hyperpriors_may_differ_in_float_type():
 
 def test_variances_that_explain_the_same_differences_match_quadrature_and_mix(monkeypatch):
     """With so many answers the likelihood is Gaussian, and the effects integrate out."""
-    monkeypatch.setattr(Layout, "operations", lambda self, along: along != "area")
+    monkeypatch.setattr(plan, "STAGE", 0)
     rng, areas, trials = np.random.default_rng(0), 24, 4000
     basis = np.linalg.qr(rng.normal(size=(areas, 6)))[0] * 2
     logits = basis @ rng.normal(0, 0.15, 6) + rng.normal(0, 0.3, areas)
@@ -148,7 +148,7 @@ def test_keeps_the_type_of_the_counts_under_strict_promotion(family, dtype):
 
 
 def test_a_bound_on_rows_that_is_too_low_shows_and_a_loose_one_does_not(monkeypatch):
-    monkeypatch.setattr(gibbs, "FEW_ROWS", 0)
+    monkeypatch.setattr(pseudo_data, "FEW_ROWS", 0)
     model, _, counts = calibration.simulate("binary", 1)
     model = dataclasses.replace(model, terms=model.terms[:1], rows=20)
     sparse = counts[0] * (np.arange(counts.shape[2]) < 15)

@@ -15,8 +15,8 @@ gaps = st.lists(st.integers(1, 4), min_size=4, max_size=4)
 def precision(prior, times, **hyper):
     with jax.enable_x64(True):
         hyper = {name: np.full((1, 1, 1), value) for name, value in hyper.items()}
-        transition = prior.transition(hyper, np.diff(times, prepend=times[0])[:, None, None] * 1.0)
-        diagonal, links = map(np.ravel, transition.precision((len(times), 1, 1)))
+        transition = prior.precision(hyper, np.diff(times, prepend=times[0])[:, None, None] * 1.0)
+        diagonal, links = map(np.ravel, transition.bands((len(times), 1, 1)))
     assert links[0] == 0
     return np.diag(diagonal) + np.diag(links[1:], 1) + np.diag(links[1:], -1)
 

@@ -9,12 +9,12 @@ import pandas as pd
 
 import jaxrr
 from jaxrr.core.model import Position
+from jaxrr.models.data.sample_sizes import SampleSizes
+from jaxrr.models.data.survey import read_survey
 from jaxrr.models.inference.posterior import Posterior
 from jaxrr.models.result import Fit
-from jaxrr.models.data.sample_sizes import SampleSizes
 from jaxrr.models.spec.settings import split_settings
 from jaxrr.models.spec.structure import build_structure
-from jaxrr.models.data.survey import read_survey
 
 STORED = Path(__file__).parent / "stored" / "format-1.nc"
 AREAS = ["01", "Côte/Est", "<b>$x$</b>"]

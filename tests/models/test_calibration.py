@@ -10,11 +10,11 @@ import pytest
 import scipy.sparse as sparse
 
 from jaxrr.core.model import Position
-from jaxrr.models.inference import calibration
-from jaxrr.models.spec.settings import Options, Roles
-from jaxrr.models.inference.sparse_design import SparseDesign
-from jaxrr.models.spec.structure import as_floats, build_structure
 from jaxrr.models.data.survey import read_survey
+from jaxrr.models.inference import calibration
+from jaxrr.models.inference.sparse_design import SparseDesign
+from jaxrr.models.spec.settings import Options, Roles
+from jaxrr.models.spec.structure import as_floats, build_structure
 
 
 def prepared(formula, rows, **options):
@@ -40,7 +40,7 @@ def test_squares_agree_with_a_dense_design(formula, options):
     extras, correlation = rng.normal(size=(cells, 2, 1)), np.array([[1, 0.4], [0.4, 0.7]])
     design = SparseDesign(model, roots, extras)
     effects = {term.name: np.zeros(model.shape(term), "f") for term in model.terms}
-    dense = design.flatten(jax.jit(jax.jacfwd(model.logits))(effects)).reshape(2, cells, -1)
+    dense = design.flatten(jax.jit(jax.jacfwd(model.predictor))(effects)).reshape(2, cells, -1)
     scores = np.einsum("gc,ckr,kce->gre", groups, roots, dense)
     scores = np.dstack([scores, np.einsum("gc,cre->gre", groups, extras)])
     expected = np.einsum("gre,rs,gsf->ef", scores, correlation, scores, optimize=True)

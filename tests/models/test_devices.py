@@ -9,10 +9,10 @@ import jaxrr
 from jaxrr import InputError, designs
 from jaxrr.errors import DesignWarning
 from jaxrr.models import fitting
+from jaxrr.models.data.survey import read_survey
 from jaxrr.models.inference.posterior import choose_engine
 from jaxrr.models.spec.settings import split_settings
 from jaxrr.models.spec.structure import build_structure
-from jaxrr.models.data.survey import read_survey
 from tests.models.small_fits import invented_fit
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxrr.errors.DataWarning")
@@ -226,7 +226,7 @@ def test_a_previous_randomized_answer_is_no_covariate():
 def test_the_device_follows_the_order_of_the_stick():
     structure = prepared("three ~ 1", table(), family="nominal", design=THREE)[1]
     assert structure.order == (2, 1, 0)
-    np.testing.assert_array_equal(structure.model.device.base, THREE.device.base[:, ::-1, ::-1])
+    np.testing.assert_array_equal(structure.model.family.base, THREE.device.base[:, ::-1, ::-1])
 
 
 def test_answers_may_be_spelled_or_coded():

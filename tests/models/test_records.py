@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jaxrr
-from jaxrr.models.data.records import combinations, bucket_size
+from jaxrr.models.data.records import bucket_size, combinations
+from jaxrr.models.data.survey import read_survey
 from jaxrr.models.spec.settings import Options, Roles
 from jaxrr.models.spec.structure import build_structure
-from jaxrr.models.data.survey import read_survey
 
 TABLE = pd.DataFrame(
     {

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from jaxrr import InputError, datasets
-from jaxrr.models.spec import spatial
 from jaxrr.models.data.adjacency import read_adjacency
+from jaxrr.models.spec import spatial
 
 
 def grid_edges(side):

@@ -4,9 +4,8 @@ import pytest
 
 import jaxrr
 from jaxrr import InputError, designs
-from jaxrr.models.data.randomization import meet
 from jaxrr.models.data.records import Records
-from jaxrr.study.randomization import randomize_answers, moment_estimates
+from jaxrr.study.randomization import moment_estimates, randomize_answers
 
 
 def population(rows=20_000):
@@ -19,7 +18,9 @@ def test_moment_estimates_are_the_textbook_ones():
     rows, design = 5000, designs.Matrix.forced([0.05, 0.1, 0.25])
     randomizer, arms = bind_design(design, pd.DataFrame(index=range(rows)))
     truths, ones = np.arange(rows) % 5 // 2, np.ones(rows)
-    said = randomize_answers(Records(np.arange(rows), truths, ones, ones, {"arm": arms}), randomizer, [1, 2])
+    said = randomize_answers(
+        Records(np.arange(rows), truths, ones, ones, {"arm": arms}), randomizer, [1, 2]
+    )
     [estimate], [sd] = moment_estimates(said, randomizer, np.zeros(rows, int), 1)
     shares = np.bincount(said.answers) / rows
     np.testing.assert_allclose(estimate, (shares - [0.05, 0.1, 0.25]) / 0.6)

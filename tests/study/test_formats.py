@@ -7,10 +7,8 @@ import pytest
 
 from jaxrr import InputError, kernels
 from jaxrr.errors import DataWarning
-from jaxrr.models.spec import recipes
-from jaxrr.models.spec import structure
-from jaxrr.study import identity
-from jaxrr.study import resuming
+from jaxrr.models.spec import recipes, structure
+from jaxrr.study import identity, resuming
 from jaxrr.study.store import Store
 from tests.study.stored_studies import POPULATION, STORED, among_the_young, run
 

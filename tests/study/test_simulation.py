@@ -5,8 +5,7 @@ import pytest
 import jaxrr
 from jaxrr.report import page
 from jaxrr.runner import batches
-from jaxrr.study import modelled
-from jaxrr.study import running
+from jaxrr.study import modelled, running
 
 ROLES = {"area": "area", "size": "size", "fraction": 0.05}
 MODEL = {"estimators": ["default"], "draws": 200, "warmup": 50}

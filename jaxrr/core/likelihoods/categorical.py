@@ -1,42 +1,89 @@
-"""Families: how the logits of a unit's steps give the probabilities of its answer.
+"""Likelihoods of a categorical answer, whose linear predictors are the logits of its steps.
 
 Steps and categories are the first axis, so that the long axes of cells or draws vectorise.
 """
 
-from dataclasses import dataclass
 from itertools import accumulate
-from typing import ClassVar, Protocol, runtime_checkable
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
 
-Steps = Float[Array, "step *cell"]
+from jaxrr.core.factors import Cells
+from jaxrr.core.likelihoods.base import Information, Likelihood, Scalars, Steps
+from jaxrr.core.pytree import pytree
+
 Categories = Float[Array, "category *cell"]
 MOST_LOGIT = 28  # a second derivative takes the cube of the odds, which float32 must hold
 
 
-class Family(Protocol):
-    separate: ClassVar[bool]  # whether the steps share no parameter at all
+class Categorical(Likelihood):
+    """An answer that is one of K categories, with K − 1 linear predictors.
 
-    def probabilities(self, logits: Steps) -> Categories: ...
+    A new one defines `probabilities`. A cell's statistics are each category's summed weight.
+    """
 
-    def log_probabilities(self, logits: Steps) -> Categories: ...
+    categorical = sufficient = True
+
+    def probabilities(self, logits: Steps) -> Categories:
+        """The chance of each category, given the linear predictors."""
+        raise NotImplementedError
+
+    def log_probabilities(self, logits: Steps) -> Categories:
+        """Their logs, which a subclass may compute more exactly."""
+        return floored_log(self.probabilities(logits))
+
+    def log_answers(self, cells: Cells, logits: Steps, hyper: Scalars) -> Categories:
+        """The log chance of each answer in these cells."""
+        return self.log_probabilities(logits)
+
+    def steps(self, statistics: int) -> int:
+        return statistics - 1
+
+    def collapse(
+        self, response: np.ndarray, weights: np.ndarray, cell: np.ndarray, shape: tuple[int, int]
+    ) -> np.ndarray:
+        places = response * np.int64(shape[1]) + cell
+        return np.bincount(places, weights, shape[0] * shape[1]).reshape(shape)
+
+    def log_density(self, cells: Cells, predictor: Steps, hyper: Scalars) -> Array:
+        return cells.counts * self.log_answers(cells, predictor, hyper)
+
+    def information(self, cells: Cells, predictor: Steps, hyper: Scalars) -> Information:
+        """Fisher's, which unlike the observed information is never negative."""
+
+        def log_answers(predictor: Steps, hyper: Scalars) -> Categories:
+            return self.log_answers(cells, predictor, hyper)
+
+        log_chances, scores = self.derivatives(log_answers, predictor, hyper)
+        expected = cells.counts.sum(axis=0, keepdims=True) * jnp.exp(log_chances)
+        return (expected[None, None] * scores[:, None] * scores[None]).sum(axis=2)
+
+    def moments(self, predictor: Steps, hyper: Scalars) -> tuple[Categories, Categories]:
+        chances = self.probabilities(predictor)
+        return chances, chances * (1 - chances)
+
+    def sample(self, key: PRNGKeyArray, cells: Cells, predictor: Steps, hyper: Scalars) -> Array:
+        return jax.random.categorical(key, self.log_answers(cells, predictor, hyper), axis=0)
 
 
-@runtime_checkable
-class Stepwise(Protocol):
-    """A family that is a product of binomials, which is what Pólya-Gamma Gibbs needs."""
+class Stepwise(Categorical):
+    """A categorical answer that is a product of binomials, one for each step."""
 
-    def binomials(self, counts: Categories) -> tuple[Steps, Steps]:
-        """The trials and successes of each step."""
+    binomial = log_concave = True
+
+    def log_density(self, cells: Cells, predictor: Steps, hyper: Scalars) -> Array:
+        trials, successes = self.binomials(cells.counts)
+        return successes * predictor - trials * softplus(predictor)
 
 
-@dataclass(frozen=True)
-class Sequential:
-    """Step k's logit is that of passing category k, once reached. Binary is its one-step case."""
+@pytree
+class Sequential(Stepwise):
+    """An ordinal answer. Step k's logit is that of passing category k, once it is reached.
 
-    separate: ClassVar[bool] = False
+    With two categories, this is logistic regression.
+    """
 
     def probabilities(self, logits: Steps) -> Categories:
         reached, shares = jnp.ones_like(logits[0]), []
@@ -58,11 +105,14 @@ class Sequential:
         return jnp.stack(reached[:-1]), jnp.stack(reached[1:])
 
 
-@dataclass(frozen=True)
-class StickBreaking:
-    """Step k's logit is that of category k against all later ones, with its own parameters."""
+@pytree
+class StickBreaking(Stepwise):
+    """A nominal answer. Step k's logit is that of category k against all later ones.
 
-    separate: ClassVar[bool] = True
+    The steps share no parameter.
+    """
+
+    separate = True
 
     def probabilities(self, logits: Steps) -> Categories:
         return Sequential().probabilities(-logits)
@@ -74,19 +124,16 @@ class StickBreaking:
         return Sequential().binomials(counts)[0], counts[:-1]
 
 
-@dataclass(frozen=True)
-class Cumulative:
-    """Step k's logit is that of an answer above category k, so the logits must fall with k."""
+@pytree
+class Cumulative(Categorical):
+    """Proportional odds. Step k's logit is that of an answer above category k, and falls with k."""
 
-    separate: ClassVar[bool] = False
+    ordered = log_concave = True
 
     def probabilities(self, logits: Steps) -> Categories:
         above, below = jax.nn.sigmoid(logits), jax.nn.sigmoid(-logits)
         between = above[:-1] * below[1:] * _room(logits)
         return jnp.concatenate([below[:1], between, above[-1:]])
-
-    def log_probabilities(self, logits: Steps) -> Categories:
-        return floored_log(self.probabilities(logits))
 
 
 def _room(logits: Steps) -> Array:

@@ -4,115 +4,163 @@ It is linear·x − x'·D'·diag(weights)·D·x/2. The weights are ω for the Gi
 curvatures for the variational fit.
 """
 
-from collections.abc import Callable, Iterable
+from typing import cast
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxrr.linalg.systems import by_system, each_system, joined
-from jaxrr.linalg.design_matrix import DesignMatrix, Rows, systems
-from jaxrr.linalg.solver import Precision, Vector, eliminate, mean_plus, split, unbatched_on_cpu
-from jaxrr.kernels.gibbs.hyperparameters import Evidence, update_hyper
-from jaxrr.linalg.layout import Gram, Layout
-from jaxrr.core.model import Position, Term
-from jaxrr.core.priors.over_waves import Effects, Transition
+from jaxrr.core.model import Position
+from jaxrr.core.priors.precisions import Effects, Field, Markov
+from jaxrr.core.terms import Term
+from jaxrr.kernels.gibbs.field_sd import update_field_sd
+from jaxrr.kernels.gibbs.hyperparameters import Evidence, update_covariance, update_hyper
 from jaxrr.kernels.gibbs.scales import Scales
+from jaxrr.linalg.cholesky import mean_plus
+from jaxrr.linalg.design_matrix import DesignMatrix, Rows
+from jaxrr.linalg.gram import Gram, gram
+from jaxrr.linalg.layout import Layout
+from jaxrr.linalg.solver import Eliminated, Precision, Vector, eliminate, split
+from jaxrr.linalg.systems import by_system, each_system, joined, systems
+from jaxrr.platforms import unbatched_on_cpu
 from jaxrr.random.uniform import normal_page, seeds_from
 
-Sweep = Callable[[Array, Gram, dict[str, Effects], Position], Position]
-
-
-def gaussian_sweep(design: DesignMatrix, trials: Rows, relaxation: float) -> Sweep:
-    """`sweep(seed, gram, linear, position)`. `relaxation` is Adler's α."""
-    model = design.model
-    layout, rows = Layout(model), design.rows // systems(model)
-    scales = Scales(layout)
-    rotations = {
-        term.name: None if term.columns is None else _rotation(design, trials, term)
-        for term in model.terms
-        if term.prior.hyperpriors and term.name not in scales.priors
-    }
-
-    def in_system(seed: Array, gram: Gram, by_term: dict[str, Effects], now: Position) -> Position:
-        likelihood, linear = layout.likelihood(gram), layout.pack(by_term)
-        now = _draw_effects(seed[:2], layout, scales, likelihood, linear, now, relaxation)
-        return _update_hypers(seed[2:], layout, gram, likelihood, linear, rotations, now, rows)
-
-    def sweep(seed: Array, gram: Gram, linear: dict[str, Effects], position: Position) -> Position:
-        seed = seeds_from(seed, systems(model), 2 + len(model.terms))
-        return joined(each_system(in_system, seed, gram, *by_system(model, (linear, position))))
-
-    return sweep
-
-
-def posterior(
-    layout: Layout,
-    likelihood: Precision,
-    linear: Vector,
-    position: Position,
-    flat: Iterable[str] = (),
-) -> tuple[Precision, Vector]:
-    """The precision and linear term of the effects, with the priors of all but the `flat` terms."""
-    terms = layout.model.terms
-    priors = {t.name: layout.model.transition(t, position.hypers[t.name]) for t in terms}
-    priors |= {name: Transition(jnp.full((), jnp.inf, linear.dtype)) for name in flat}
-    pull = layout.pack({t.name: jnp.divide(t.prior.centre, priors[t.name].variance) for t in terms})
-    return layout.with_priors(likelihood, priors), linear + pull
-
-
-def _draw_effects(
-    seed: Array,
-    layout: Layout,
-    scales: Scales,
-    likelihood: Precision,
-    linear: Vector,
-    position: Position,
-    relaxation: float,
-) -> Position:
-    """The border and then its scales, with the blocks integrated out; and last the blocks.
-
-    A draw is mean + α·(present − mean) + √(1 − α²)·noise, the noise having the full covariance.
-    The blocks relax about their mean given the border. Their distance from that mean is independent
-    of the border and of its scales, so it stays valid however those have moved.
-    """
-    margin = _eliminate(*posterior(layout, likelihood, linear, position, scales.priors))
-    noise = (1 - relaxation**2) ** 0.5 * normal_page(seed[0], 0, linear.size, linear.dtype)
-    (noise, border_noise), present = split(noise, margin.edge), layout.pack(position.effects)
-    kept = relaxation * split(present, margin.edge)[1]
-    corner = scales.with_priors(margin.corner, position.hypers)
-    border = kept + mean_plus(corner, (1 - relaxation) * margin.linear, border_noise)
-    border, hypers = scales.update(seed[1], margin, border, position.hypers)
-    change = margin.with_border((1 - relaxation) * margin.white_mean + noise, border - kept)
-    return Position(layout.unpack(relaxation * present + change), hypers)
-
+Mixing = dict[str, Effects]  # for each scale mixture, what multiplies its effects' variances
 
 _eliminate = unbatched_on_cpu(eliminate)
+_without_field = unbatched_on_cpu(Eliminated.without_field)
 
 
-def _update_hypers(
-    seed: Array,
-    layout: Layout,
-    gram: Gram,
-    likelihood: Precision,
-    linear: Vector,
-    rotations: dict[str, Array | None],
-    position: Position,
-    rows: int,
-) -> Position:
-    """Those of each term in `rotations`, in turn, given the others' effects."""
-    effects, hypers = dict(position.effects), dict(position.hypers)
-    for term, own_seed in zip(layout.model.terms, seed, strict=True):
-        if term.name not in rotations:
-            continue
-        name, rotation = term.name, rotations.get(term.name)
-        own_linear = layout.read(linear, term) - layout.from_others(likelihood, effects, term)
-        evidence = _evidence(own_linear, layout.own_likelihood(gram, term), rotation)
-        gaps, rotated = layout.model.gaps(term), _rotate(effects[name], rotation)
-        hypers[name], moved = update_hyper(
-            own_seed, term.prior, gaps, hypers[name], rotated, evidence, rows
+class GaussianSweep:
+    """All of a model's effects jointly, and then each term's hyperparameters.
+
+    Args:
+        design: the model's design matrix.
+        sizes: roughly, each row's weight. They only decide the axes in which some terms move.
+        relaxation: Adler's α, between −1 and 0.
+    """
+
+    def __init__(self, design: DesignMatrix, sizes: Rows, relaxation: float) -> None:
+        self.design, self.model, self.relaxation = design, design.model, relaxation
+        self.layout = Layout(self.model)
+        self._scales = Scales(self.layout)
+        self._rotations = {
+            term.name: None if term.columns is None else _rotation(design, sizes, term)
+            for term in self.model.terms
+            if term.prior.hyperpriors
+            and term.name not in self._scales.priors
+            and term is not self.layout.field
+        }
+
+    def gram(self, weights: Rows) -> Float[Array, "system entry"]:
+        """D'·diag(weights)·D, in the form that a sweep takes."""
+        return gram(self.layout, self.design, weights)
+
+    def __call__(
+        self, seed: Array, gram: Gram, linear: dict[str, Effects], position: Position
+    ) -> Position:
+        """The position after one sweep. Parameters that are not this model's stay as they are."""
+        model = self.model
+        own = Position(*({term.name: part[term.name] for term in model.terms} for part in position))
+        seed = seeds_from(seed, systems(model), 3 + 2 * len(model.terms))
+        moved = joined(each_system(self._in_system, seed, gram, *by_system(model, (linear, own))))
+        return Position(position.effects | moved.effects, position.hypers | moved.hypers)
+
+    def _in_system(
+        self, seed: Array, gram: Gram, by_term: dict[str, Effects], now: Position
+    ) -> Position:
+        terms, (for_mixing, for_hypers) = self.model.terms, jnp.split(seed[3:], 2)
+        mixing = {
+            term.name: term.prior.mixing(own, now.effects[term.name], now.hypers[term.name])
+            for term, own in zip(terms, for_mixing, strict=True)
+            if not term.prior.gaussian
+        }
+        likelihood, linear = self.layout.likelihood(gram), self.layout.pack(by_term)
+        now = self._draw_effects(seed[:3], likelihood, linear, now, mixing)
+        for term, own in zip(terms, for_hypers, strict=True):
+            if term.name in self._rotations:
+                now = self._update_hypers(own, term, likelihood, linear, now, mixing)
+        return now
+
+    def _posterior(
+        self, likelihood: Precision, linear: Vector, position: Position, mixing: Mixing
+    ) -> tuple[Precision, Vector]:
+        """Of the effects, with the priors of all terms but the field and the border's scales."""
+        priors, pulls = {}, {}
+        for term in self.model.terms:
+            prior = self.model.prior_precision(term, position.hypers[term.name])
+            if term.name in mixing:
+                prior = Markov(cast(Markov, prior).variance * mixing[term.name])
+            if term.name not in self._scales.priors:
+                priors[term.name] = prior
+            variance = prior.variance if isinstance(prior, Markov) else jnp.ones((), linear.dtype)
+            pulls[term.name] = jnp.divide(term.prior.centre, variance)
+        return self.layout.with_priors(likelihood, priors), linear + self.layout.pack(pulls)
+
+    def _draw_effects(
+        self, seed: Array, likelihood: Precision, linear: Vector, position: Position, mixing: Mixing
+    ) -> Position:
+        """From the top down: a field's sd, the border and its scales, the field, and the blocks.
+
+        Each is drawn with all that comes after it integrated out. A draw is mean + α·(present −
+        mean) + √(1 − α²)·noise, the noise having the full covariance. The blocks relax about their
+        mean given the rest. Their distance from that mean is independent of the rest, so it stays
+        valid however that has moved. The field is drawn afresh.
+        """
+        layout, alpha, hypers = self.layout, self.relaxation, position.hypers
+        margin = _eliminate(layout.tree, *self._posterior(likelihood, linear, position, mixing))
+        white = split(normal_page(seed[0], 0, linear.size, linear.dtype), likelihood.stages)
+        noise = [(1 - alpha**2) ** 0.5 * part for part in white]
+        present = layout.pack(position.effects)
+        parts = split(present, likelihood.stages)
+        if (term := layout.field) is not None:
+            hyper = update_field_sd(
+                seed[2], term.prior, layout.tree, margin, parts[-1], hypers[term.name]
+            )
+            variance = cast(Field, self.model.prior_precision(term, hyper)).variance
+            (margin, field), hypers = (
+                _without_field(margin, layout.tree, variance),
+                hypers | {term.name: hyper},
+            )
+        corner = self._scales.with_priors(margin.corner, hypers)
+        border = alpha * parts[-1] + mean_plus(corner, (1 - alpha) * margin.linear, noise[-1])
+        border, hypers = self._scales.update(seed[1], margin, border, hypers)
+        above = [border - alpha * parts[-1]]
+        if layout.tree.bands is not None:
+            fresh = field.given(layout.tree.bands, white[-2][:, 0], border)
+            above.insert(0, fresh[:, None] - alpha * parts[-2])
+        blocks = [(1 - alpha) * x + y for x, y in zip(margin.white_means, noise, strict=False)]
+        change = margin.given(layout.tree, blocks, above)
+        return Position(layout.unpack(alpha * present + change), hypers)
+
+    def _update_hypers(
+        self,
+        seed: Array,
+        term: Term,
+        likelihood: Precision,
+        linear: Vector,
+        position: Position,
+        mixing: Mixing,
+    ) -> Position:
+        """One term's hyperparameters and its effects with them, given the other terms' effects."""
+        layout, name, (effects, hypers) = self.layout, term.name, position
+        linear = layout.read(linear, term) - layout.from_others(likelihood, effects, term)
+        own, rotation = layout.own_part(likelihood, term), self._rotations[name]
+        if len(term.slopes) > 1:
+            hyper, moved = update_covariance(
+                seed, term.prior, hypers[name], effects[name], linear, own
+            )
+            return Position(effects | {name: moved}, hypers | {name: hyper})
+        # In units of these, a mixture's effects are Gaussian with one variance.
+        unit = jnp.sqrt(mixing.get(name, jnp.ones((1, 1, 1), linear.dtype)))
+        own *= unit**2 if rotation is None else unit[..., None] * unit[..., None, :]
+        evidence, rotated = (
+            _evidence(linear * unit, own, rotation),
+            _rotate(effects[name] / unit, rotation),
         )
-        effects[name] = moved if rotation is None else _rotate(moved, rotation.T)
-    return Position(effects, hypers)
+        gaps, rows = self.model.gaps(term), self.design.rows // systems(self.model)
+        hyper, moved = update_hyper(seed, term.prior, gaps, hypers[name], rotated, evidence, rows)
+        moved = unit * (moved if rotation is None else _rotate(moved, rotation.T))
+        return Position(effects | {name: moved}, hypers | {name: hyper})
 
 
 def _rotation(design: DesignMatrix, trials: Rows, term: Term) -> Float[Array, "column column"]:

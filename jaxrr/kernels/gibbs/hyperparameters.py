@@ -1,27 +1,24 @@
-"""The update of a term's variances and correlations, with its effects as good as integrated out.
+"""The update of a term's variances and correlations, in a partially non-centred parametrisation.
 
 Given the Pólya-Gamma variables and the other terms, the likelihood of a term's effects is
 Gaussian. Were its precision diagonal, a scalar filter over waves would integrate the effects out
 exactly. So the effects are whitened by that filter, the hyperparameters are slice sampled with
 the whitened effects held fixed, and the effects are rebuilt. The off-diagonal part enters the
-slice's density, which keeps the step exact.
+slice's density, which keeps the step exact. Correlated slopes are integrated out level by level.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxrr.core.priors.over_waves import Effects, Gaps, Hyper, Prior, Transition, lagged
-from jaxrr.random.uniform import uniform_page
+from jaxrr.core.priors.base import Prior
+from jaxrr.core.priors.precisions import Dense, Effects, Gaps, Hyper, Markov, lagged
+from jaxrr.kernels.gibbs.slices import CANDIDATES, Tried, slice_each
+from jaxrr.linalg.cholesky import small_inverse_roots
 
-CANDIDATES = 16  # one vector register, and enough shrinking for a slice a thousandth wide
 MANY_ROWS = 100  # for each effect of a term
-EDGE = 1e-6  # keeps variances and their inverses finite in float32
-
-# A term's effects under every candidate at once. The last candidate is the present value.
-Tried = Float[Array, "wave effect #candidate"]
 
 
 class Evidence(NamedTuple):
@@ -64,7 +61,7 @@ class _Filtered(NamedTuple):
         return lax.scan(forward, jnp.zeros_like(fresh[0]), (fresh, self.slope))[1]
 
 
-def _filter(prior: Transition, linear: Tried, precision: Tried) -> _Filtered:
+def _filter(prior: Markov, linear: Tried, precision: Tried) -> _Filtered:
     """The backward information filter: each wave's evidence, with that of the later ones."""
     variance = prior.variance
 
@@ -95,7 +92,7 @@ def update_hyper(
     evidence: Evidence,
     rows: int = 0,
 ) -> tuple[Hyper, Effects]:
-    """Move each of a term's hyperparameters in turn, and its effects with them.
+    """Move each hyperparameter of a `Markov` prior in turn, and the term's effects with them.
 
     An sd and its φ lie on a ridge, so they move twice if that is cheap beside a pass of `rows`.
     """
@@ -104,51 +101,49 @@ def update_hyper(
         part.reshape(len(effects), -1, 1) for part in (effects, *evidence[:2])
     )
 
-    def natural(units: Array) -> Hyper:
-        named = zip(priors.items(), units[:, :, None], strict=True)
-        return {name: one.from_unit(unit) for (name, one), unit in named}
-
-    def move(turn: Array, state: tuple[Array, Tried]) -> tuple[Array, Tried]:
-        coordinate = turn % len(priors)
-        uniforms = uniform_page(seed, turn, CANDIDATES * groups, effects.dtype)
-        uniforms = uniforms.reshape(-1, groups)
-        points = _shrinking(uniforms[1:], state[0][coordinate, :, 0])
-        chosen = jnp.arange(len(priors))[:, None, None] == coordinate
-        units = jnp.where(chosen, points[None], state[0])
-        conditional = _filter(prior.transition(natural(units), gaps), linear, precision)
-        moved = conditional.rebuild(conditional.whiten(state[1]))
+    def evaluate(tried: Hyper, present: Tried) -> tuple[Array, Tried]:
+        conditional = _filter(cast(Markov, prior.precision(tried, gaps)), linear, precision)
+        moved = conditional.rebuild(conditional.whiten(present))
         density = conditional.log_evidence
         if evidence.rest is not None:
             columns = moved.reshape(*effects.shape, -1)
             pulled = jnp.matmul(evidence.rest, columns, precision="highest")
             density -= moved * pulled.reshape(moved.shape) / 2
-        density = density.sum(axis=1).reshape(groups, -1, CANDIDATES).sum(axis=1)
-        density += sum(p.log_density(u) for p, u in zip(priors.values(), units, strict=True))
-        inside = density - density[:, -1:] >= jnp.log(uniforms[0])[:, None]
-        first = jnp.where(inside, jnp.arange(CANDIDATES), CANDIDATES - 1).min(axis=1)
-        return _pick(units, first[None, :]), _pick(moved, first[:, None])
+        return density.sum(axis=1).reshape(groups, -1, CANDIDATES).sum(axis=1), moved
 
-    turns = len(priors) + 2 * (len(priors) > 1 and rows > MANY_ROWS * effects.size)
-    units = jnp.stack([one.to_unit(hyper[name])[:, 0] for name, one in priors.items()])
-    units, present = lax.fori_loop(0, turns, move, (units, present))
-    return natural(units), present.reshape(effects.shape)
+    moves = len(priors) + 2 * (len(priors) > 1 and rows > MANY_ROWS * effects.size)
+    hyper, present = slice_each(seed, priors, hyper, present, evaluate, moves)
+    return hyper, present.reshape(effects.shape)
 
 
-def _shrinking(uniforms: Array, start: Float[Array, " group"]) -> Float[Array, "group candidate"]:
-    """The candidates of Neal's shrinking slice sampler on (0, 1).
+def update_covariance(
+    seed: Array,
+    prior: Prior,
+    hyper: Hyper,
+    effects: Effects,
+    linear: Effects,
+    precision: Float[Array, "slope slope step level"],
+) -> tuple[Hyper, Effects]:
+    """The same for a term with several slopes, whose likelihood is dense within each level."""
+    size, gaps = len(effects), jnp.zeros((1, 1, 1), effects.dtype)
+    linear, own = linear.reshape(size, -1, 1), precision.reshape(size, size, -1, 1)
 
-    They do not depend on the density, so they are all tried at once, with no loop on data. The
-    start is the last of them, and is always in the slice.
-    """
+    def times(matrix: Array, vector: Array) -> Array:
+        return sum(
+            (matrix[:, at] * vector[at][None] for at in range(1, size)), matrix[:, 0] * vector[:1]
+        )
 
-    def shrink(bounds: tuple[Array, Array], uniform: Array) -> tuple[tuple[Array, Array], Array]:
-        low, high = bounds
-        point = low + uniform * (high - low)
-        return (jnp.where(point < start, point, low), jnp.where(point < start, high, point)), point
+    def evaluate(tried: Hyper, present: Tried) -> tuple[Array, Tried]:
+        posterior = own + cast(Array, (dense := prior.precision(tried, gaps)).across_slopes())
+        inverse = small_inverse_roots(posterior)  # C⁻¹, where C·C' is the posterior precision
+        white_mean = times(inverse, linear)
+        white = times(inverse[..., -1:], times(posterior[..., -1:], present)) - white_mean[..., -1:]
+        roots = sum(
+            jnp.log(inverse[at, at] / cast(Dense, dense).root[at, at]) for at in range(size)
+        )
+        density = (roots + (white_mean**2).sum(axis=0) / 2).sum(axis=0, keepdims=True)
+        return density, times(inverse.swapaxes(0, 1), white_mean + white)
 
-    whole = (jnp.full_like(start, EDGE), jnp.full_like(start, 1 - EDGE))
-    return jnp.concatenate([lax.scan(shrink, whole, uniforms)[1], start[None]]).T
-
-
-def _pick(tried: Array, candidate: Array) -> Array:
-    return jnp.take_along_axis(tried, candidate[..., None], axis=2, mode="promise_in_bounds")
+    priors, present = prior.hyperpriors, effects.reshape(size, -1, 1)
+    hyper, present = slice_each(seed, priors, hyper, present, evaluate, len(priors))
+    return hyper, present.reshape(effects.shape)

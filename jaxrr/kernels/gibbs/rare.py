@@ -8,16 +8,17 @@ term in each step and wave.
 
 import math
 from collections.abc import Callable
+from typing import cast
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array
 
+from jaxrr.core.priors.precisions import Effects, Markov
+from jaxrr.core.terms import INTERCEPT, Term
+from jaxrr.linalg.cholesky import product
 from jaxrr.linalg.design_matrix import DesignMatrix, Rows
-from jaxrr.linalg.solver import product
-from jaxrr.core.model import Term
-from jaxrr.core.priors.over_waves import Effects, Normal
 from jaxrr.random.uniform import seeds_from, uniform_page
 
 # In standard deviations. Never proposing a short step nearly doubles a random walk's efficiency
@@ -35,7 +36,7 @@ Update = Callable[[Array, dict[str, Effects], Rows], tuple[dict[str, Effects], R
 def rare_update(design: DesignMatrix, trials: Rows, successes: Rows) -> Update:
     """`update(seed, effects, logits)`, for the largest indicator term and every valued one."""
     model = design.model
-    known = [term for term in model.terms if isinstance(term.prior, Normal)]
+    known = [term for term in model.terms if _known_variance(design, term) is not None]
     indicators = [term for term in known if term.columns is None]
     terms = sorted(indicators, key=lambda term: math.prod(model.shape(term)))[-1:]
     terms += [t for t in known if t.columns and model.factors[t.factor].levels <= MOST_LEVELS]
@@ -52,9 +53,17 @@ def rare_update(design: DesignMatrix, trials: Rows, successes: Rows) -> Update:
     return update
 
 
+def _known_variance(design: DesignMatrix, term: Term) -> Array | None:
+    """That of a term whose effects are independent Gaussians with no hyperparameter."""
+    if term.prior.hyperpriors or not term.prior.gaussian or term.slopes != (INTERCEPT,):
+        return None
+    prior = design.model.prior_precision(term, {})
+    return prior.variance if isinstance(prior, Markov) and prior.slope is None else None
+
+
 def _moves(design: DesignMatrix, trials: Rows, successes: Rows, term: Term) -> Move:
     model, factor = design.model, design.model.factors[term.factor]
-    shape, variance = model.shape(term), model.transition(term, {}).variance
+    shape, variance = model.shape(term), cast(Array, _known_variance(design, term))
     values = None if term.columns is None else jnp.asarray(factor.values)[:, term.columns]
 
     def totals(rows: Rows) -> Array:

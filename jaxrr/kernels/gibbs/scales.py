@@ -13,13 +13,16 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from jaxrr.linalg.design_matrix import take
-from jaxrr.linalg.solver import Eliminated, Vector, product
+from jaxrr.core.model import take
+from jaxrr.core.priors.base import Root
 from jaxrr.core.priors.hyperpriors import Hyperprior, StandardDeviation
-from jaxrr.kernels.gibbs.hyperparameters import Evidence, update_hyper
-from jaxrr.linalg.layout import Layout
-from jaxrr.core.priors.over_waves import Exchangeable, Hyper, Root
+from jaxrr.core.priors.independent import Exchangeable
+from jaxrr.core.priors.precisions import Hyper
 from jaxrr.core.pytree import Leaf
+from jaxrr.kernels.gibbs.hyperparameters import Evidence, update_hyper
+from jaxrr.linalg.cholesky import product
+from jaxrr.linalg.layout import Layout
+from jaxrr.linalg.solver import Eliminated, Vector
 from jaxrr.random.uniform import seeds_from
 
 MOST_EFFECTS = 64  # in a term; a larger one would make the padding costly

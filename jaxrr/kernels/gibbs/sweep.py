@@ -1,72 +1,119 @@
-"""The Pólya-Gamma Gibbs sampler, for every family that is a product of binomials.
+"""The Gibbs sampler, for every likelihood that has Gaussian pseudo-data.
 
-With ω ~ PG(trials, logit) and κ = successes − trials/2, the effects are jointly Gaussian with
-precision D'·diag(ω)·D + P and linear term D'κ + P·mean, where P is their prior precision.
+Given the pseudo-data, the effects are jointly Gaussian with precision D'·diag(weights)·D + P and
+linear term D'·linear + P·mean, where P is their prior precision.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
 from blackjax import SamplingAlgorithm
 from jaxtyping import Array, Bool, PRNGKeyArray
 
-from jaxrr.kernels.gibbs.gaussian import gaussian_sweep
-from jaxrr.linalg.design_matrix import FEW_ROWS, DesignMatrix, Rows
-from jaxrr.core.model import Model, Position
-from jaxrr.kernels.gibbs.rare import rare_update
-from jaxrr.random import polya_gamma_sampler
+from jaxrr.core.model import LIKELIHOOD, Model, Position
+from jaxrr.core.priors.precisions import Hyper
+from jaxrr.kernels.gibbs.gaussian import GaussianSweep
+from jaxrr.kernels.gibbs.pseudo_data import Drawn, PseudoData, pseudo_data
+from jaxrr.kernels.gibbs.slices import CANDIDATES, slice_each
+from jaxrr.linalg.plan import turns
 from jaxrr.random.uniform import seeds
+
+Update = Callable[[Array, Drawn], Drawn]
 
 
 class GibbsState(NamedTuple):
+    """The sampler's whole state, which is the model's parameters."""
+
     position: Position
 
 
 class GibbsInfo(NamedTuple):
-    is_finite: Bool[Array, ""]  # False from the first sweep in which the precision broke down
+    """`is_finite` is False from the first sweep in which the precision broke down."""
 
-
-def binomial_rows(model: Model) -> tuple[DesignMatrix, Rows, Rows]:
-    """The design, trials and successes of the steps that cells reach."""
-    if not model.is_binomial:
-        raise ValueError("This likelihood is not a product of binomials: use NUTS.")
-    trials, successes = model.binomials()
-    if model.rows is None or model.rows >= trials.size or trials.size <= FEW_ROWS:
-        step, cell = jnp.indices(trials.shape).reshape(2, -1)
-        return DesignMatrix(model, step, cell), trials.ravel(), successes.ravel()
-    size = model.rows
-    step, cell = jnp.nonzero(trials, size=size, fill_value=0)
-    reached = jnp.count_nonzero(trials)
-    # A bound that is too low must show, rather than drop data in silence.
-    used = jnp.where(reached > size, jnp.nan, (jnp.arange(size) < reached).astype(model.dtype))
-    return DesignMatrix(model, step, cell), trials[step, cell] * used, successes[step, cell] * used
+    is_finite: Bool[Array, ""]
 
 
 def polya_gamma_gibbs(model: Model, relaxation: float = -0.4) -> SamplingAlgorithm:
-    """One step is a sweep: rare answers' effects, ω, all Gaussian terms, each term's variances.
+    """The Gibbs sampler. One step is a sweep over every parameter.
 
-    `relaxation` is Adler's α, between −1 and 0: the joint draw lands on the far side of its mean,
-    which offsets the lag that ω brings. The model's arrays may be traced.
+    A sweep draws the Pólya-Gamma variables, or the likelihood's own pseudo-data. It then draws all
+    effects jointly, each term's hyperparameters, and the likelihood's. Large factors that cross
+    take turns.
+
+    Args:
+        model: one whose likelihood is a product of binomials, or defines `augment`. Its arrays may
+            be traced.
+        relaxation: Adler's α, between −1 and 0. The joint draw lands on the far side of its mean,
+            which offsets the lag that the latent variables bring.
+
+    Returns:
+        A blackjax algorithm whose state has a `position`.
     """
-    design, trials, successes = binomial_rows(model)
-    update_rare = rare_update(design, trials, successes)
-    # Rounding ω to float32 is far below its own noise, even where the sums need float64.
-    draw_omega = polya_gamma_sampler(trials.astype(jnp.float32))
-    given_omega = gaussian_sweep(design, trials, relaxation)
-    linear = design.project(successes - trials / 2)
+    data = pseudo_data(model)
+    updates = [_turn(data, part, relaxation) for part in turns(model)]
+    if model.family.hyperpriors:
+        updates.append(_likelihood_update(model))
 
     def init(position: Position | None = None, rng_key: PRNGKeyArray | None = None) -> GibbsState:
         return GibbsState(model.initial_position(rng_key) if position is None else position)
 
     def step(rng_key: PRNGKeyArray, state: GibbsState) -> tuple[GibbsState, GibbsInfo]:
-        rare_seed, omega_seed, effects_seed = seeds(rng_key, (3,))
-        effects, hypers = state.position
-        effects, logits = update_rare(rare_seed, effects, design.logits(effects))
-        omega_key = jax.random.wrap_key_data(omega_seed, impl="threefry2x32")
-        gram = design.gram(draw_omega(omega_key, logits.astype(jnp.float32)).astype(model.dtype))
-        position = given_omega(effects_seed, gram, linear, Position(effects, hypers))
+        seed = seeds(rng_key, (2 + len(updates),))
+        position = _in_turn(updates, seed[2:], data.draw(seed[:2], state.position)).position
         total = sum(effects.sum() for effects in position.effects.values())
         return GibbsState(position), GibbsInfo(jnp.isfinite(total))
 
     return SamplingAlgorithm(init, step)
+
+
+def _in_turn(updates: Sequence[Update], seed: Array, now: Drawn) -> Drawn:
+    for update, own_seed in zip(updates, seed, strict=True):
+        now = update(own_seed, now)
+    return now
+
+
+def _turn(data: PseudoData, part: Model, relaxation: float) -> Update:
+    """The effects and hyperparameters of some terms, given the other terms and the offset."""
+    design = data.design.for_model(part)
+    sweep = GaussianSweep(design, data.sizes, relaxation)
+    whole = data.design.model
+    alone = len(part.terms) == len(whole.terms) and whole.offset(design.index) is None
+    fixed = design.project(data.linear) if alone and data.linear is not None else None
+
+    def update(seed: Array, now: Drawn) -> Drawn:
+        rest = 0 if alone else now.predictor - design.times(now.position.effects)
+        rows = cast(Array, data.linear if now.linear is None else now.linear)
+        linear = fixed or design.project(rows - now.weights * rest)
+        position = sweep(seed, sweep.gram(now.weights), linear, now.position)
+        return now._replace(position=position, predictor=rest + design.times(position.effects))
+
+    return update
+
+
+def _likelihood_update(model: Model) -> Update:
+    """The likelihood's hyperparameters given the effects, and not given any latent variable."""
+    cells, priors, nothing = (
+        model.typed_cells,
+        model.family.hyperpriors,
+        jnp.zeros((1, 1, 1), model.dtype),
+    )
+
+    def update(seed: Array, now: Drawn) -> Drawn:
+        effects, hypers = now.position
+        predictor = model.predictor(effects)
+
+        def evaluate(tried: Hyper, _: Array) -> tuple[Array, Array]:
+            candidates = {name: values[0, 0] for name, values in tried.items()}
+            densities = jax.vmap(model.family.log_density, (None, None, 0))(
+                cells, predictor, candidates
+            )
+            # Differences from the present value keep a long float32 sum accurate.
+            gains = (densities - densities[-1:]).reshape(CANDIDATES, -1).sum(axis=1)
+            return gains[None], jnp.zeros((1, 1, CANDIDATES), model.dtype)
+
+        own = slice_each(seed, priors, hypers[LIKELIHOOD], nothing, evaluate, len(priors))[0]
+        return now._replace(position=Position(effects, hypers | {LIKELIHOOD: own}))
+
+    return update

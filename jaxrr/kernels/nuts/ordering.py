@@ -9,8 +9,9 @@ from dataclasses import replace
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxrr.core.model import Cells, Model
-from jaxrr.core.priors.over_waves import Effects
+from jaxrr.core.factors import Cells
+from jaxrr.core.model import Model
+from jaxrr.core.priors.precisions import Effects
 
 
 def located(model: Model) -> Model:

@@ -1,9 +1,9 @@
-"""NUTS on the marginal pseudo-likelihood, for every family and device.
+"""NUTS on the marginal pseudo-likelihood, for every likelihood.
 
 The sampler moves standard normals, and `quadratic.solve` turns them into effects by the Gaussian
 that the likelihood's curvature at the mode and the *present* hyperparameters imply. So a variance
 makes no funnel, however much or little the data say of its effects. The remaining coordinates
-(hyperparameters, a device's second unknown, gaps between cutpoints) get axes of their own.
+(hyperparameters, the likelihood's too, and gaps between cutpoints) get axes of their own.
 """
 
 from typing import Any, NamedTuple
@@ -18,13 +18,15 @@ from jax import lax
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxrr.kernels.nuts import ordering
-from jaxrr.linalg.design_matrix import DesignMatrix
-from jaxrr.linalg.solver import Vector, unbatched_on_cpu
-from jaxrr.linalg.layout import Layout
-from jaxrr.core.model import Model, Position
+from jaxrr.core.model import Model, Position, likelihood_hyper
 from jaxrr.kernels.modes import Axes, first_axes, maximise, refine_axes
+from jaxrr.kernels.nuts import ordering
 from jaxrr.kernels.quadratic import Quadratic, bounded, expand, solve, unbounded
+from jaxrr.linalg.design_matrix import DesignMatrix
+from jaxrr.linalg.layout import Layout
+from jaxrr.linalg.plan import turns
+from jaxrr.linalg.solver import Vector
+from jaxrr.platforms import unbatched_on_cpu
 
 ROUNDS = 5  # of taking the curvature afresh and climbing to the mode
 MOST_DOUBLINGS = 8
@@ -33,7 +35,7 @@ MOST_DOUBLINGS = 8
 class Geometry(NamedTuple):
     """A point is `origin` plus the sampler's coordinates, the last of them along `axes`."""
 
-    quadratic: Quadratic
+    quadratic: tuple[Quadratic, ...]  # of each of the model's turns
     origin: Vector
     axes: Axes
 
@@ -44,6 +46,8 @@ class Geometry(NamedTuple):
 
 
 class NutsState(NamedTuple):
+    """The model's parameters, and what the sampler has learnt of their posterior."""
+
     position: Position
     sampler: HMCState
     adaptation: DualAveragingAdaptationState
@@ -51,6 +55,8 @@ class NutsState(NamedTuple):
 
 
 class NutsInfo(NamedTuple):
+    """The statistics of one step, under the names that ArviZ gives them."""
+
     diverging: Bool[Array, ""]
     acceptance_rate: Float[Array, ""]
     energy: Float[Array, ""]
@@ -59,66 +65,80 @@ class NutsInfo(NamedTuple):
 
 
 class _Target:
-    """The posterior over points: standard normals for the effects, and then everything else."""
+    """The posterior over points: standard normals for the effects, and then everything else.
+
+    Where large factors cross, each turn's effects have a Gaussian of their own.
+    """
 
     def __init__(self, model: Model) -> None:
-        self.model, self.layout = model, Layout(ordering.located(model))
+        self.model, self.layouts = model, []
+        left = {term.name for term in model.terms}
+        for part in turns(ordering.located(model)):
+            self.layouts.append(Layout(part.with_terms(left)))
+            left -= {term.name for term in part.terms}
         locations, rest = self._split(model.initial_position())
         self.white = sum(one.size for one in locations.values())
-        self._unravel = ravel_pytree(rest)[1]
+        self._as_effects, self._as_rest = ravel_pytree(locations)[1], ravel_pytree(rest)[1]
 
     def _split(self, position: Position) -> tuple[dict, tuple[dict, dict]]:
         locations, log_gaps = ordering.split(self.model, position.effects)
         return locations, (unbounded(self.model, position.hypers), log_gaps)
 
-    def expand_at(self, position: Position) -> tuple[Quadratic, Vector]:
-        """The likelihood's expansion with Fisher's information, and the point at its peak."""
-        model, located = self.model, self.layout.model
-        locations, rest = self._split(position)
-        logits = model.logits(ordering.join(model, locations, rest[1])[0])
-        chances, scores = model.scores(logits, position.hypers)
-        scores = scores.sum(axis=0, keepdims=True) if model.ordered else scores
-        counts = jnp.asarray(model.cells.counts, model.dtype)[None]
-        weights = counts.sum(axis=1) * (chances[None] * scores**2).sum(axis=1)
-        if model.device is not None:
-            weights *= _excess_curvature(model, logits, position.hypers, chances, scores)
-        design = DesignMatrix(located, *jnp.indices(weights.shape).reshape(2, -1))
-        rows = (counts * scores).sum(axis=1).ravel(), weights.ravel()
-        origin = jnp.pad(ravel_pytree(rest)[0].astype(model.dtype), (self.white, 0))
-        return expand(design, self.layout, locations, *rows), origin
+    def expand_at(self, position: Position) -> tuple[tuple[Quadratic, ...], Vector]:
+        """The likelihood's expansion at this position, and the point at its peak."""
+        model, (locations, rest) = self.model, self._split(position)
+        predictor = model.predictor(ordering.join(model, locations, rest[1])[0])
+        rows = _slopes_and_curvatures(model, predictor, likelihood_hyper(position.hypers))
+        quadratics = tuple(
+            expand(DesignMatrix(layout.model), layout, _of(layout, locations), *rows)
+            for layout in self.layouts
+        )
+        return quadratics, jnp.pad(ravel_pytree(rest)[0].astype(model.dtype), (self.white, 0))
 
-    def position(self, quadratic: Quadratic, point: Vector) -> tuple[Position, Array]:
+    def position(self, quadratics: tuple[Quadratic, ...], point: Vector) -> tuple[Position, Array]:
         """With the log of the Jacobian and of the hyperparameters' prior."""
-        logits, log_gaps = self._unravel(point[self.white :])
-        hypers, log_hyperprior = bounded(self.model, logits)
-        solved = solve(self.layout, quadratic, hypers, point[: self.white])
-        effects, log_jacobian = ordering.join(self.model, solved.effects, log_gaps)
-        return Position(effects, hypers), log_hyperprior + log_jacobian - solved.log_root
+        logits, log_gaps = self._as_rest(point[self.white :])
+        hypers, density = bounded(self.model, logits)
+        locations: dict[str, Array] = {}
+        for layout, quadratic in zip(self.layouts, quadratics, strict=True):
+            solved = solve(
+                layout, quadratic, hypers, _of(layout, self._as_effects(point[: self.white]))
+            )
+            locations |= solved.effects
+            density += solved.log_unused - solved.log_root
+        effects, log_jacobian = ordering.join(self.model, locations, log_gaps)
+        return Position(effects, hypers), density + log_jacobian
 
-    def log_density(self, quadratic: Quadratic, point: Vector) -> Array:
-        position, rest = self.position(quadratic, point)
+    def log_density(self, quadratics: tuple[Quadratic, ...], point: Vector) -> Array:
+        position, rest = self.position(quadratics, point)
         return self.model.log_likelihood(position) + (self.model.log_prior(*position) + rest)
 
 
-def _excess_curvature(
-    model: Model, logits: Array, hypers: dict, chances: Array, scores: Array
-) -> Array:
-    """The observed information about a shift of all logits over Fisher's, if that is above 1.
+def _of(layout: Layout, effects: dict[str, Array]) -> dict[str, Array]:
+    return {name: effects[name] for name in layout.shapes}
 
-    Where the answers push the trait against 0 or 1, Fisher's is hundreds of times too small.
-    """
-    counts = jnp.asarray(model.cells.counts, model.dtype)
 
-    def log_likelihood(shift: Array) -> Array:
-        return jnp.sum(counts * model.log_answers(logits + shift, hypers))
+def _slopes_and_curvatures(model: Model, predictor: Array, hyper: dict) -> tuple[Array, Array]:
+    """Of the log likelihood, by each step of each cell, or by all at once if they are ordered."""
+    family, cells, steps = model.family, model.typed_cells, model.steps
+    scores = family.scores(cells, predictor, hyper)[:steps]
+    information = family.information(cells, predictor, hyper)[:steps, :steps]
+    weights = jnp.diagonal(information).T
+    if model.ordered:
+        scores, weights = scores.sum(axis=0), information.sum(axis=(0, 1))
+    if not family.log_concave:
+        # Where randomized answers push the trait against 0 or 1, Fisher's information about a shift
+        # of all predictors is hundreds of times less than the observed.
+        def log_likelihood(shift: Array) -> Array:
+            return family.log_density(cells, predictor + shift, hyper).sum()
 
-    observed = -jax.jacfwd(jax.jacfwd(log_likelihood))(jnp.zeros((), model.dtype))
-    expected = jnp.sum(counts.sum(axis=0) * (chances * scores.sum(axis=0) ** 2).sum(axis=0))
-    return jnp.maximum(observed / (expected + 1e-12), 1)
+        observed = -jax.jacfwd(jax.jacfwd(log_likelihood))(jnp.zeros((), model.dtype))
+        weights *= jnp.maximum(observed / (jnp.abs(information.sum()) + 1e-12), 1)
+    return scores.ravel(), jnp.maximum(weights, 0).ravel()
 
 
 @jax.jit  # so that every use shares one trace
-def _density(model: Model, quadratic: Quadratic, point: Vector) -> tuple[Array, Vector]:
+def _density(model: Model, quadratic: tuple[Quadratic, ...], point: Vector) -> tuple[Array, Vector]:
     return jax.value_and_grad(_Target(model).log_density, argnums=1)(quadratic, point)
 
 
@@ -174,9 +194,15 @@ def _transition(
 
 
 def nuts(model: Model, warmup: int | Array = 100, acceptance: float = 0.8) -> SamplingAlgorithm:
-    """`init` climbs to the mode. The first `warmup` steps tune the step size, and are no draws.
+    """The No-U-Turn sampler, for a model with any likelihood. Its `init` climbs to the mode.
 
-    The model's arrays may be traced.
+    Args:
+        model: the model and its data. Its arrays may be traced.
+        warmup: how many of the first steps tune the step size. They are not draws.
+        acceptance: the rate that the step size is tuned to. A higher one gives shorter steps.
+
+    Returns:
+        A blackjax algorithm whose state has a `position`.
     """
     model = model.for_gradients()
     first_adaptation, adapt, _ = dual_averaging_adaptation(acceptance)

@@ -8,6 +8,7 @@ from blackjax import SamplingAlgorithm
 from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from jaxrr.kernels.proportion.latent import draw_proportion
 from jaxrr.kernels.proportion.posterior import (
     Counts,
     LatentCounts,
@@ -16,7 +17,6 @@ from jaxrr.kernels.proportion.posterior import (
     chance_of_trait,
     from_totals,
 )
-from jaxrr.kernels.proportion.latent import draw_proportion
 from jaxrr.random.uniform import seeds, uniform_page
 
 Ratio = Callable[[Array], tuple[Array, Array]]

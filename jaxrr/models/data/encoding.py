@@ -7,8 +7,8 @@ import pandas as pd
 
 from jaxrr.errors import InputError, listed
 from jaxrr.formulas import Covariates
-from jaxrr.models.data.randomization import Randomizer
 from jaxrr.models.data.groups import Grouping
+from jaxrr.models.data.randomization import Randomizer
 from jaxrr.tables import require_columns
 from jaxrr.tables.labels import UNSEEN, Levels, Waves
 from jaxrr.tables.spelling import blank_rows

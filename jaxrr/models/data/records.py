@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from jaxrr.core.model import Cells
+from jaxrr.core.factors import Cells
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ import pandas as pd
 from jaxrr.errors import InputError, listed
 from jaxrr.formulas import Covariates, Formula, parse
 from jaxrr.models.data.adjacency import read_adjacency
-from jaxrr.models.data.randomization import bind_design, decoded, true_categories
 from jaxrr.models.data.encoding import Encoding
 from jaxrr.models.data.groups import Grouping
+from jaxrr.models.data.randomization import bind_design, decoded, true_categories
 from jaxrr.models.data.records import Records, combinations, previous_answers, previous_records
 from jaxrr.models.spec.settings import Roles
 from jaxrr.survey.responses import response_levels

@@ -9,12 +9,12 @@ import pandas as pd
 
 from jaxrr.errors import InputError, listed
 from jaxrr.models.data.agreement import check_agreement
+from jaxrr.models.data.survey import Survey, read_survey
 from jaxrr.models.estimates.domains import RESULT_COLUMNS, summary_of
-from jaxrr.models.inference.labelling import previous_labels
 from jaxrr.models.estimates.poststratification import Request, domain_parts
 from jaxrr.models.estimates.respondents import answer_shares
+from jaxrr.models.inference.labelling import previous_labels
 from jaxrr.models.spec.settings import Roles
-from jaxrr.models.data.survey import Survey, read_survey
 from jaxrr.tables import as_frame
 from jaxrr.tables.labels import group_rows
 

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from jaxrr.errors import InputError, listed
-from jaxrr.models.estimates.domains import RESULT_COLUMNS, Domains
 from jaxrr.models.data.encoding import Encoding, Located
+from jaxrr.models.data.sample_sizes import SampleSizes
+from jaxrr.models.estimates.domains import RESULT_COLUMNS, Domains
+from jaxrr.models.estimates.prediction import extended, lay_out, predict, with_own_noise
 from jaxrr.models.inference.labelling import previous_labels
 from jaxrr.models.inference.posterior import Posterior, thinned
-from jaxrr.models.estimates.prediction import extended, lay_out, predict, with_own_noise
-from jaxrr.models.data.sample_sizes import SampleSizes
 from jaxrr.survey.weights import row_number
 from jaxrr.tables import as_frame, as_numbers, require_columns
 from jaxrr.tables.columns import matching_columns

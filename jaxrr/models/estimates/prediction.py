@@ -7,12 +7,14 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from jaxrr.core.model import Factor, Model, Position, Term
+from jaxrr.core.factors import Factor
+from jaxrr.core.model import Model, Position
 from jaxrr.core.prediction import Population, domain_totals
 from jaxrr.models.data.encoding import Located
+from jaxrr.models.data.records import bucket_size, combinations, padded
 from jaxrr.models.spec.profiles import with_borrowed_profiles
-from jaxrr.models.data.records import combinations, padded, bucket_size
 from jaxrr.models.spec.structure import Structure, as_floats
+from jaxrr.platforms import ACCELERATOR, CPU
 from jaxrr.runner.batches import compiled, on_cpu
 
 CELLS_AT_ONCE = 2**18
@@ -59,7 +61,7 @@ def _tiled(index: dict[str, np.ndarray], counts: np.ndarray, domains: np.ndarray
     """Counts become shares of their domain, so that float32 holds any population."""
     sizes = np.bincount(domains)
     tile = int(np.clip(2 ** np.floor(np.log2(sizes.mean() / 4)), 1, 16))
-    per_block = (128 if on_cpu() else 2**16) // tile
+    per_block = (CPU if on_cpu() else ACCELERATOR).predicted_cells // tile
     tiles = -(-sizes // tile)
     within = np.arange(len(domains)) - (sizes.cumsum() - sizes)[domains]
     place = tile * (tiles.cumsum() - tiles)[domains] + within
@@ -88,15 +90,15 @@ def predict(part: Part, effects: dict[str, np.ndarray]) -> Shares:
         name: padded(one, draws + -draws % width).reshape(-1, width, *one.shape[1:])
         for name, one in effects.items()
     }
-    totals = compiled(domain_totals)(batches, part.model, part.population)
-    mean, square = (
+    totals = compiled(domain_totals)(Position(batches, {}), part.model, part.population)
+    mean, variance = (
         np.moveaxis(np.asarray(one), 0, 2).reshape(*one.shape[1:3], -1)[
             : len(part.sizes), part.steps, :draws
         ]
         for one in totals
     )
     sizes = np.where(part.sizes > 0, part.sizes, np.nan).astype(np.float32)[:, None, None]
-    return Shares(mean + 0 * sizes, np.maximum(mean - square, 0) / sizes)
+    return Shares(mean + 0 * sizes, variance / sizes)
 
 
 def with_own_noise(shares: Shares, rng: np.random.Generator) -> np.ndarray:
@@ -140,7 +142,7 @@ def extended(
         effects[term.name] = full = np.zeros((count, waves, steps, columns), np.float32)
         full[:, :old_waves, :, :old_columns] = known
         for block, seen in ((full[..., :old_columns], old_waves), (full[..., old_columns:], 0)):
-            _fill_waves(block, seen, cells.times[:waves], term, draws.hypers[term.name], rng)
+            term.prior.extend(rng, block, draws.hypers[term.name], cells.times[:waves], seen)
     effects = with_borrowed_profiles(wider, effects, rng)
     return replace(structure, model=wider), in_order(model, effects)
 
@@ -148,34 +150,3 @@ def extended(
 def in_order(model: Model, effects: dict) -> dict:
     """Sort cumulative cutpoints that were stretched, or drawn from their prior, one by one."""
     return effects | {name: -np.sort(-effects[name], axis=-2) for name in model.ordered}
-
-
-def _fill_waves(
-    effects: np.ndarray,
-    seen: int,
-    times: np.ndarray,
-    term: Term,
-    hyper: dict,
-    rng: np.random.Generator,
-) -> None:
-    """Draw each wave after the first `seen`, given its nearest drawn neighbours in time."""
-
-    def transition(wave: int, gap: float) -> tuple[np.ndarray, np.ndarray]:
-        own = {name: value[:, min(wave, value.shape[1] - 1)] for name, value in hyper.items()}
-        variance, slope = term.prior.transition(own, np.float32(gap))
-        return np.asarray(variance), np.asarray(0 if slope is None else slope)
-
-    for wave in range(seen, len(times)):
-        gaps = times[:wave] - times[wave]
-        if (gaps > 0).all():
-            gaps = -gaps  # before the first wave, the process runs backwards
-        before = np.where(gaps < 0, -gaps, np.inf)
-        after = np.where(gaps > 0, gaps, np.inf)
-        variance, slope = transition(wave, before.min() if wave else 0)
-        mean = term.prior.centre + (slope * effects[:, before.argmin()] if wave else 0)
-        if (gaps > 0).any():
-            next_variance, next_slope = transition(wave, after.min())
-            gain = variance * next_slope / (next_variance + next_slope**2 * variance)
-            mean = mean + gain * (effects[:, after.argmin()] - next_slope * mean)
-            variance = variance * (1 - gain * next_slope)
-        effects[:, wave] = mean + np.sqrt(variance) * rng.standard_normal(effects[:, wave].shape)

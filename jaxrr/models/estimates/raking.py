@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from jaxrr.errors import InputError, listed
-from jaxrr.models.estimates.domains import RESULT_COLUMNS, Domains
 from jaxrr.models.data.groups import Grouping
+from jaxrr.models.estimates.domains import RESULT_COLUMNS, Domains
 from jaxrr.tables import as_frame, require_columns
 
 MOST_ROUNDS = 1000

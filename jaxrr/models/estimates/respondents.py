@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from jaxrr.core.model import likelihood_hyper
 from jaxrr.errors import InputError, listed
-from jaxrr.core.model import DEVICE
+from jaxrr.models.data.survey import Survey
 from jaxrr.models.estimates.domains import Domains, with_warning
-from jaxrr.models.inference.posterior import Posterior, thinned
 from jaxrr.models.estimates.poststratification import MOST_DRAWS, Request, domain_parts, joined
 from jaxrr.models.estimates.prediction import Shares, with_own_noise
-from jaxrr.models.data.survey import Survey
+from jaxrr.models.inference.posterior import Posterior, thinned
 from jaxrr.tables.labels import Levels
 
 if TYPE_CHECKING:
@@ -139,4 +139,4 @@ def answer_shares(
 def _extra(posterior: Posterior) -> np.ndarray:
     """The second unknown in the draws that predictions use."""
     hypers = thinned(posterior.draws, MOST_DRAWS).hypers
-    return np.ravel(hypers[DEVICE]["extra"]) if DEVICE in hypers else np.zeros(1)
+    return np.asarray(likelihood_hyper(hypers).get("nuisance", np.zeros(1)))

@@ -8,18 +8,20 @@ residuals over the whole survey: a small area's own few clusters would say too l
 A device's second unknown is one more parameter in all of these.
 """
 
+import functools
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import scipy.linalg
 import scipy.sparse as sparse
 from jaxtyping import Array
 from scipy.sparse.linalg import splu
 
-from jaxrr.linalg.layout import Blocks
-from jaxrr.core.model import DEVICE, Model, Position
+from jaxrr.core.model import LIKELIHOOD, Model, Position, likelihood_hyper
+from jaxrr.linalg.plan import Plan
 from jaxrr.models.data.records import Records, combinations
 from jaxrr.models.inference.sparse_design import SparseDesign
 from jaxrr.models.spec.structure import Collapsed
@@ -49,9 +51,12 @@ def needs_calibration(records: Records) -> bool:
 
 def calibration_bytes(model: Model) -> float:
     """Roughly, the peak memory of `calibrated`: the factors were measured."""
-    blocks = Blocks(model)
+    blocks = Plan(model)
     values = sum(one.values.size for one in model.factors.values() if one.values is not None)
-    rows, local = model.steps * model.cells.counts.shape[1], blocks.count * blocks.width
+    rows, local = (
+        model.steps * model.cells.counts.shape[1],
+        sum(one.blocks * one.width for one in blocks.stages),
+    )
     return 8 * values + 400 * rows + 140 * local * blocks.border
 
 
@@ -97,17 +102,17 @@ def calibrated(draws: Position, model: Model, data: Collapsed) -> Position:
 def _flattened(position: Position, design: SparseDesign) -> np.ndarray:
     """[draw, parameter]: the effects, and then any second unknown."""
     flat = design.flatten(position.effects)
-    if DEVICE not in position.hypers:
+    if LIKELIHOOD not in position.hypers:
         return flat
-    return np.column_stack([flat, np.ravel(position.hypers[DEVICE]["extra"])])
+    return np.column_stack([flat, np.ravel(position.hypers[LIKELIHOOD]["nuisance"])])
 
 
 def _unflattened(flat: np.ndarray, like: Position, design: SparseDesign) -> Position:
-    if DEVICE not in like.hypers:
+    if LIKELIHOOD not in like.hypers:
         return Position(design.unflatten(flat, like.effects), like.hypers)
     # A chance that is stretched past 0 or 1 is reflected, since clipping would pile draws there.
-    extra = np.abs((flat[:, -1] + 1) % 2 - 1).reshape(np.shape(like.hypers[DEVICE]["extra"]))
-    hypers: dict = like.hypers | {DEVICE: {"extra": extra}}
+    extra = np.abs((flat[:, -1] + 1) % 2 - 1).reshape(np.shape(like.hypers[LIKELIHOOD]["nuisance"]))
+    hypers: dict = like.hypers | {LIKELIHOOD: {"nuisance": extra}}
     return Position(design.unflatten(flat[:, :-1], like.effects), hypers)
 
 
@@ -116,17 +121,15 @@ def _linearised(model: Model, centre: Position) -> tuple[Array, Array, Array, di
 
     The scores are [step, answer, cell], and those by a second unknown [1 or 0, answer, cell].
     """
-    logits = model.logits(centre.effects)
-    chances, scores = model.scores(logits, centre.hypers)
-    extras = scores[:0]
-    if DEVICE in centre.hypers:
-        slopes = jax.jacfwd(model.log_answers, 1)(logits, {DEVICE: centre.hypers[DEVICE]})
-        extras = slopes[DEVICE]["extra"].reshape(1, *chances.shape)
+    family: Any = model.family
+    log_answers = functools.partial(family.log_answers, model.typed_cells)
+    at = model.predictor(centre.effects), likelihood_hyper(centre.hypers)
+    log_chances, scores = family.derivatives(log_answers, *at)
     priors = {
-        term.name: model.transition(term, centre.hypers[term.name]).precision(model.shape(term))
+        term.name: model.prior_precision(term, centre.hypers[term.name]).bands(model.shape(term))
         for term in model.terms
     }
-    return chances, scores, extras, priors
+    return jnp.exp(log_chances), scores[: model.steps], scores[model.steps :], priors
 
 
 def _whitened(chances: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -196,7 +199,9 @@ def _between_zero_and(matrix: np.ndarray, most: np.ndarray) -> np.ndarray:
     return root @ (vectors * np.clip(values, 0, 0.99)) @ vectors.T @ root
 
 
-def sandwich_correction(precision: Matrix, excess: Matrix, local: int) -> Callable[[np.ndarray], np.ndarray]:
+def sandwich_correction(
+    precision: Matrix, excess: Matrix, local: int
+) -> Callable[[np.ndarray], np.ndarray]:
     """δ ↦ (√(I + M) − I)δ for M = precision⁻¹·excess, as Σ aⱼ(precision + bⱼ·excess)⁻¹·excess·δ."""
     # With n poles, this Padé approximant is within 2% while SDs grow less than 0.43(2n + 1) times.
     growth = np.sqrt(1 + np.max(excess.diagonal() / precision.diagonal(), initial=0))

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from jaxrr.core.model import DEVICE, Position, Term
+from jaxrr.core.model import Position, likelihood_hyper
+from jaxrr.core.terms import Term
 from jaxrr.models.data.encoding import Encoding
 from jaxrr.models.spec.recipes import BY_STEP
 from jaxrr.models.spec.structure import Structure
@@ -30,8 +31,8 @@ def labelled(structure: Structure, draws: Position) -> dict[str, Variable]:
             hypers[f"{term.name}_{name}"] = _variable(structure, np.asarray(value), {})
     if (randomizer := structure.encoding.randomizer) and (extra := randomizer.extra):
         # A covariate may have the same short name.
-        name = f"{DEVICE}_{extra}" if extra in structure.encoding.covariates.names else extra
-        hypers[name] = Variable(np.asarray(draws.hypers[DEVICE]["extra"])[..., 0, 0, 0], {})
+        name = f"device_{extra}" if extra in structure.encoding.covariates.names else extra
+        hypers[name] = Variable(np.asarray(likelihood_hyper(draws.hypers)["nuisance"]), {})
     return variables | hypers
 
 

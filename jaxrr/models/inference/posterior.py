@@ -9,16 +9,22 @@ import numpy as np
 import pandas as pd
 from jaxtyping import PyTree
 
+from jaxrr.core.model import Model, Position
 from jaxrr.diagnostics import summarise
 from jaxrr.errors import InputError
-from jaxrr.core.model import Model, Position
+from jaxrr.models.data.records import bucket_size
+from jaxrr.models.data.survey import Survey
+from jaxrr.models.estimates.prediction import in_order
 from jaxrr.models.inference.calibration import calibrated, calibration_bytes, needs_calibration
 from jaxrr.models.inference.labelling import Variable, labelled, row_names
-from jaxrr.models.estimates.prediction import in_order
-from jaxrr.models.data.records import bucket_size
 from jaxrr.models.spec.settings import Options
-from jaxrr.models.spec.structure import Collapsed, Structure, as_floats, build_structure, padded_cells
-from jaxrr.models.data.survey import Survey
+from jaxrr.models.spec.structure import (
+    Collapsed,
+    Structure,
+    as_floats,
+    build_structure,
+    padded_cells,
+)
 from jaxrr.runner.batches import in_threads
 from jaxrr.runner.chains import MOST_R_HAT, Mixing, Stopping, run_chains
 from jaxrr.runner.engines import Engine, Gibbs, Nuts, Variational
@@ -107,12 +113,16 @@ def thinned(draws: Position, most: int) -> Position:
 def choose_engine(options: Options, structure: Structure, data: Collapsed, block: int) -> Engine:
     method, model = options.method, structure.model
     if method == "auto":
-        suits = model.is_binomial and (options.published or not _gibbs_crawls(model, data))
+        suits = model.family.binomial and (options.published or not _gibbs_crawls(model, data))
         method = "gibbs" if suits else "nuts"
     if method == "nuts":
         return Nuts(100 if options.warmup is None else options.warmup, block)
-    if not model.is_binomial:
-        cause = "the cumulative family" if model.device is None else "randomized answers"
+    if not model.family.binomial:
+        cause = (
+            "the cumulative family"
+            if structure.encoding.randomizer is None
+            else "randomized answers"
+        )
         raise InputError(f"method={method!r} cannot fit {cause}. Use 'nuts', or leave it out.")
     if method == "variational":
         return Variational(block)

@@ -11,7 +11,9 @@ from typing import TypeAlias
 import numpy as np
 import scipy.sparse as sparse
 
-from jaxrr.core.model import Factor, Model, Term
+from jaxrr.core.factors import Factor
+from jaxrr.core.model import Model
+from jaxrr.core.terms import Term
 
 Matrix: TypeAlias = sparse.csr_array
 COVARIATES = "covariates"

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -12,15 +12,17 @@ from jaxtyping import Array, Float
 from scipy.special import gammaln
 
 from jaxrr import __version__
+from jaxrr.core.factors import Cells
+from jaxrr.core.likelihoods.categorical import Categorical
+from jaxrr.core.model import Model, Position, likelihood_hyper
 from jaxrr.errors import InputError
-from jaxrr.core.model import Cells, Model, Position
-from jaxrr.models.estimates.checking import survey_of
-from jaxrr.models.inference.labelling import label_texts
-from jaxrr.models.estimates.prediction import extended
-from jaxrr.models.data.records import combinations, bucket_size
-from jaxrr.models.spec.settings import check_count
-from jaxrr.models.spec.structure import as_floats, device_of, padded_cells
+from jaxrr.models.data.records import bucket_size, combinations
 from jaxrr.models.data.survey import Survey
+from jaxrr.models.estimates.checking import survey_of
+from jaxrr.models.estimates.prediction import extended
+from jaxrr.models.inference.labelling import label_texts
+from jaxrr.models.spec.settings import check_count
+from jaxrr.models.spec.structure import as_floats, likelihood_of, padded_cells
 from jaxrr.runner.batches import compiled
 
 if TYPE_CHECKING:
@@ -107,7 +109,8 @@ def _coordinate(labels: list[Any]) -> np.ndarray:
 
 
 def _log_probabilities(position: Position, model: Model) -> Float[Array, "cell answer"]:
-    return jnp.transpose(model.log_answers(model.logits(position.effects), position.hypers))
+    at = model.predictor(position.effects), likelihood_hyper(position.hypers)
+    return jnp.transpose(cast(Categorical, model.family).log_answers(model.cells, *at))
 
 
 def _pointwise(fit: "Fit", survey: Survey, draws: Position, seed: int) -> tuple[np.ndarray, ...]:
@@ -133,7 +136,7 @@ def _pointwise(fit: "Fit", survey: Survey, draws: Position, seed: int) -> tuple[
     cells = Cells(np.zeros((categories, len(example))), index)  # type: ignore[arg-type]
     cells = padded_cells(cells, bucket_size(len(example)))
     model = replace(structure.with_values(located.values), cells=cells)
-    model = replace(model, device=device_of(survey.encoding, structure.order))
+    model = replace(model, family=likelihood_of(model.family, survey.encoding, structure.order))
     model = jax.device_put(as_floats(model, np.float32))
 
     binomial, shape = fit.encoding.family == "binomial", (len(jax.tree.leaves(draws)[0]), rows)

@@ -1,20 +1,18 @@
 """What a saved fit leaves out, so that it reveals no respondent. docs/saving.md gives the rules."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
 
 import numpy as np
 
+from jaxrr.core.factors import Factor
 from jaxrr.errors import InputError, listed
-from jaxrr.formulas.expressions import columns_in
-from jaxrr.core.model import Factor
 from jaxrr.models.data.encoding import Encoding
 from jaxrr.models.data.groups import Grouping
-from jaxrr.models.output.headcounts import FEWEST_RESPONDENTS, Headcounts
-from jaxrr.models.inference.posterior import Posterior
-from jaxrr.models.result import Fit
 from jaxrr.models.data.sample_sizes import MOST_NUMBERS, WAVE, CountTable, SampleSizes
+from jaxrr.models.inference.posterior import Posterior
+from jaxrr.models.output.headcounts import FEWEST_RESPONDENTS, Headcounts
+from jaxrr.models.result import Fit
 from jaxrr.tables.labels import Levels
 
 MOST_FREE_LABELS = 10  # a covariate with so few labels is no list of respondents

@@ -8,9 +8,9 @@ import jax
 import numpy as np
 import pandas as pd
 
+from jaxrr.core.priors.independent import Normal
+from jaxrr.core.terms import Term
 from jaxrr.errors import listed
-from jaxrr.core.model import Term
-from jaxrr.core.priors.over_waves import Normal
 
 if TYPE_CHECKING:
     from jaxrr.models.result import Fit

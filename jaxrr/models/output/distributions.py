@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxrr.errors import InputError
 from jaxrr.core.likelihoods import categorical as families
-from jaxrr.core.priors import hyperpriors
+from jaxrr.core.priors import hyperpriors, independent
 from jaxrr.core.priors import over_waves as priors
+from jaxrr.errors import InputError
 
 
 class Kind(NamedTuple):
@@ -24,8 +24,8 @@ KINDS = {
     "sequential": Kind(families.Sequential, {}),
     "stick_breaking": Kind(families.StickBreaking, {}),
     "cumulative": Kind(families.Cumulative, {}),
-    "normal": Kind(priors.Normal, {"mean": "mean", "sd": "sd"}),
-    "exchangeable": Kind(priors.Exchangeable, {"sd": "sd", "each_wave": "each_wave"}),
+    "normal": Kind(independent.Normal, {"mean": "mean", "sd": "sd"}),
+    "exchangeable": Kind(independent.Exchangeable, {"sd": "sd", "each_wave": "each_wave"}),
     "random_walk": Kind(priors.RandomWalk, {"sd": "sd"}),
     "stationary_ar1": Kind(priors.Stationary, {"sd": "sd", "phi": "phi"}),
     "ar1": Kind(priors.AutoRegressive, {"sd": "sd", "phi": "phi", "first_sd": "first_sd"}),

@@ -9,21 +9,23 @@ from typing import Any
 
 import numpy as np
 
+from jaxrr.core.factors import Cells, Factor
+from jaxrr.core.model import LIKELIHOOD, Model, Position
+from jaxrr.core.terms import Term
 from jaxrr.formulas import Covariates
-from jaxrr.core.model import DEVICE, Cells, Factor, Model, Position, Term
-from jaxrr.models.data.randomization import Randomizer
 from jaxrr.models.data.encoding import Encoding
 from jaxrr.models.data.groups import Grouping
+from jaxrr.models.data.randomization import Randomizer
+from jaxrr.models.data.sample_sizes import CountTable, SampleSizes
+from jaxrr.models.inference.posterior import Posterior
 from jaxrr.models.output.distributions import (
     read_distribution,
     read_hyperparameters,
     write_distribution,
     write_hyperparameters,
 )
-from jaxrr.models.inference.posterior import Posterior
 from jaxrr.models.result import Fit
-from jaxrr.models.data.sample_sizes import CountTable, SampleSizes
-from jaxrr.models.spec.structure import Structure, device_of
+from jaxrr.models.spec.structure import Structure, likelihood_of
 from jaxrr.tables.labels import Levels, Waves
 
 Description = dict[str, Any]
@@ -117,7 +119,7 @@ def _read_grouping(saved: Description) -> Grouping:
 def _write_posterior(posterior: Posterior) -> Description:
     structure, model, draws = posterior.structure, posterior.structure.model, posterior.draws
     return {
-        "likelihood": write_distribution(model.family),
+        "likelihood": write_distribution(getattr(model.family, "truth", model.family)),
         "category_order": list(structure.order),
         "times": model.times,
         "centred": structure.centred,
@@ -127,7 +129,7 @@ def _write_posterior(posterior: Posterior) -> Description:
             for name, factor in model.factors.items()
         ],
         "terms": [_write_term(term, draws) for term in model.terms],
-        "nuisance": _array(draws.hypers.get(DEVICE, {}).get("extra")),
+        "nuisance": _array(draws.hypers.get(LIKELIHOOD, {}).get("nuisance")),
         "sampler": {
             "method": posterior.method,
             "iterations": posterior.iterations,
@@ -146,9 +148,8 @@ def _read_posterior(saved: Description, encoding: Encoding) -> Posterior:
             for one in saved["factors"]
         },
         terms=tuple(map(_read_term, saved["terms"])),
-        family=read_distribution(saved["likelihood"]),
+        family=likelihood_of(read_distribution(saved["likelihood"]), encoding, order),
         times=saved["times"],
-        device=device_of(encoding, order),
     )
     structure = Structure(
         encoding=encoding,
@@ -198,7 +199,7 @@ def _read_draws(saved: Description, model: Model) -> Position:
             effects[term.name] = described["effects"]
         hypers[term.name] = read_hyperparameters(term.prior, described["hyperparameters"])
     if saved["nuisance"] is not None:
-        hypers[DEVICE] = {"extra": saved["nuisance"]}
+        hypers[LIKELIHOOD] = {"nuisance": saved["nuisance"]}
     return Position(effects=effects, hypers=hypers)
 
 

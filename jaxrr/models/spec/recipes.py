@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from jaxrr.core.priors.base import Prior
 from jaxrr.core.priors.hyperpriors import HalfCauchy, HalfNormal, InverseGammaVariance, Uniform
-from jaxrr.core.model import Term
-from jaxrr.core.priors.over_waves import AutoRegressive, Exchangeable, Normal, Prior, RandomWalk, Stationary
+from jaxrr.core.priors.independent import Exchangeable, Normal
+from jaxrr.core.priors.over_waves import AutoRegressive, RandomWalk, Stationary
+from jaxrr.core.terms import Term
 from jaxrr.models.spec.profiles import PROFILE
 
 Columns = tuple[int, ...]

@@ -1,28 +1,31 @@
 """A model's terms before it has data, and the model once it has."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
 
+from jaxrr.core.factors import Cells, Factor
+from jaxrr.core.likelihoods.base import Likelihood
+from jaxrr.core.likelihoods.categorical import Cumulative, Sequential, StickBreaking
+from jaxrr.core.likelihoods.randomized import Randomized
+from jaxrr.core.model import Model
 from jaxrr.errors import InputError
-from jaxrr.core.likelihoods.categorical import Cumulative, Family, Sequential, StickBreaking
-from jaxrr.core.model import Cells, Device, Factor, Model
 from jaxrr.models.data.encoding import Encoding
+from jaxrr.models.data.records import Records, bucket_size, collapse, padded, padded_index
+from jaxrr.models.data.survey import Survey
 from jaxrr.models.spec.profiles import LEAST_AREAS, area_profiles, profile_columns
 from jaxrr.models.spec.recipes import Ingredients, default_terms, published_terms
-from jaxrr.models.data.records import Records, collapse, padded, padded_index, bucket_size
 from jaxrr.models.spec.settings import Options
 from jaxrr.models.spec.spatial import adjacency_basis, smooth_basis
-from jaxrr.models.data.survey import Survey
 from jaxrr.models.spec.user_priors import covariates_with_priors, with_priors
 from jaxrr.survey.scaling import scaled_weights
 
 Tree = TypeVar("Tree")
 SHRUNK_LEVELS = 5  # a factor with this many levels or more is shrunk by default
 FLOAT32_TRIALS = 1e5  # past this, rounding in the precision shows in the draws
-_FAMILIES: dict[str, Family] = {"nominal": StickBreaking(), "cumulative": Cumulative()}
+_FAMILIES: dict[str, Likelihood] = {"nominal": StickBreaking(), "cumulative": Cumulative()}
 
 
 class Capacity(NamedTuple):
@@ -84,7 +87,7 @@ class Structure:
         waves, areas = records.index["wave"], records.index.get("area")
         weights = scaled_weights(records.weights, records.trials, waves, areas, scaling)
         records = replace(records, weights=weights, answers=np.argsort(self.order)[records.answers])
-        arm = ["arm"] * (self.model.device is not None)
+        arm = ["arm"] * (self.encoding.randomizer is not None)
         cells, cell = collapse(records, self.indexes + arm, len(self.order))
         return Collapsed(cells, records, cell)
 
@@ -160,18 +163,19 @@ def build_structure(survey: Survey, options: Options) -> Structure:
     if encoding.family == "nominal" and not options.published:
         # A rare category early in the stick mixes badly.
         order = np.argsort(-np.bincount(records.answers, records.trials, categories), kind="stable")
-    model = replace(model, device=device_of(encoding, tuple(order)))
+    model = replace(model, family=likelihood_of(model.family, encoding, tuple(order)))
     # A prior on the intercept is on the user's scale only if the columns keep their own zero.
     centred = not (priors.keys() & {"Intercept", "cutpoints"} and covariates.centre.any())
     return Structure(encoding, model, tuple(order.tolist()), tuple(shrunk), centred)
 
 
-def device_of(encoding: Encoding, order: tuple[int, ...]) -> Device | None:
-    """With its answers and truths in the order that the steps meet them."""
+def likelihood_of(family: Any, encoding: Encoding, order: tuple[int, ...]) -> Likelihood:
+    """The family, behind any design, whose answers and truths are in the order of the steps."""
+    truth = getattr(family, "truth", family)
     if (randomizer := encoding.randomizer) is None:
-        return None
+        return truth
     base, slope = (one[:, order][:, :, order] for one in (randomizer.base, randomizer.slope))
-    return Device(base, slope if randomizer.extra else None)
+    return Randomized(truth, base, slope if randomizer.extra else None)
 
 
 def _shrunk_factors(encoding: Encoding, exempt: set[str]) -> dict[str, tuple[int, ...]]:

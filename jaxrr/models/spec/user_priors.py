@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from jaxrr.core.priors.hyperpriors import HalfCauchy, HalfNormal, InverseGammaVariance, Uniform
+from jaxrr.core.priors.independent import Normal
+from jaxrr.core.priors.over_waves import Stationary
+from jaxrr.core.terms import Term
 from jaxrr.errors import InputError, listed
 from jaxrr.formulas import Covariates
-from jaxrr.core.priors.hyperpriors import HalfCauchy, HalfNormal, InverseGammaVariance, Uniform
-from jaxrr.core.model import Term
-from jaxrr.core.priors.over_waves import Normal, Stationary
 
 _CALL = re.compile(r"\s*([a-z_ -]+?)\s*\((.*)\)\s*")
 _KINDS: dict[str, tuple[type, str]] = {
