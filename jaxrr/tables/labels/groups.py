@@ -20,13 +20,17 @@ def group_rows(frame: pd.DataFrame, by: Sequence[str]) -> tuple[np.ndarray, pd.D
     for name in by:
         column = frame[name]
         levels = Levels.of(column)
-        groups, earlier, latest = _refined(groups, len(keys), levels.codes(column), len(levels))
+        codes = levels.codes(column)
+        known = (groups >= 0) & (codes >= 0)
+        pairs = pd.arrays.IntegerArray(groups.astype(np.int64) * len(levels) + codes, ~known)
+        groups, found = pd.factorize(pairs, sort=True)
+        earlier, latest = np.divmod(np.asarray(found, np.int64), max(len(levels), 1))
         keys = keys.take(earlier).reset_index(drop=True)
         if isinstance(column.dtype, pd.CategoricalDtype):
             keys[name] = pd.Categorical.from_codes(latest, levels.labels, column.cat.ordered)
         else:
             keys[name] = levels.labels.take(latest)
-    return groups, keys
+    return groups.astype(np.int32), keys
 
 
 def identifier_codes(column: pd.Series) -> np.ndarray:
@@ -39,19 +43,3 @@ def identifier_codes(column: pd.Series) -> np.ndarray:
         texts = values.astype("str").str.strip()
         codes = np.append(pd.factorize(texts.where(texts != ""))[0], MISSING)[codes]
     return codes.astype(np.int32)
-
-
-def _refined(
-    groups: np.ndarray, n_groups: int, codes: np.ndarray, n_codes: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Split groups by one more column: the new groups, and each one's old group and code."""
-    n_pairs = n_groups * n_codes
-    pairs = groups.astype(np.int64) * n_codes + codes
-    pairs[(groups < 0) | (codes < 0)] = n_pairs
-    if n_pairs <= len(pairs):
-        occurs = np.bincount(pairs, minlength=n_pairs + 1) > 0
-        ranks, found = (np.cumsum(occurs, dtype=np.int32) - 1)[pairs], np.flatnonzero(occurs)
-    else:
-        ranks, found = pd.factorize(pairs, sort=True)
-    ranks[pairs == n_pairs] = MISSING
-    return ranks.astype(np.int32), *np.divmod(found[found < n_pairs], max(n_codes, 1))
