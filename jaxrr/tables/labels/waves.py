@@ -129,8 +129,10 @@ def _refuse_year_and_period(moments: pd.Index, what: str) -> None:
     part, year = np.modf(numbers / 10 ** max(len(str(int(numbers.max()))) - 4, 0))
     packed = ((year >= 1900) & (year < 2100) & (part > 0) & (part < 0.535)).all()
     # Of waves that are months apart, a fraction is more likely a fraction of the year.
-    often = numbers.min() > 2100 or np.diff(np.sort(numbers)).min() < 0.11
-    if not numbers.is_unique or (packed and often and len(set(year)) > 1):
+    gaps = np.diff(np.sort(numbers))
+    often = numbers.min() > 2100 or gaps.min() < 0.11
+    # Even gaps, as of the school years 201920, 202021 and 202122, are right as they stand.
+    if not numbers.is_unique or (packed and often and len(set(year)) > 1 and np.ptp(gaps) > 1e-6):
         shown = listed(map(plain, numbers))
         raise InputError(f"{what} has {shown}, like a year and a period in it. {_FIX}")
 
