@@ -22,7 +22,8 @@ def typed_column(
     cells: pa.ChunkedArray, wanted: Wanted, decimal: str | None, points_may_group: bool
 ) -> pd.Series:
     """The cells as numbers, unless that would spoil a code, or else as dates or text."""
-    cells = _without(pc.utf8_trim_whitespace(cells), [""])
+    cells = pc.utf8_trim_whitespace(cells)
+    cells = _masked(cells, pc.equal(cells, ""))
     cells = _without(cells, [key for key in wanted.missing if isinstance(key, str)])
     point = decimal == "." or (decimal is None and not points_may_group)
     values = _plain_numbers(cells, wanted.role)
@@ -46,18 +47,17 @@ def _typed_values(values: pa.Array, wanted: Wanted, decimal: str | None, point: 
             return pc.equal(pc.utf8_lower(filled), "true")
         if (dates := _dates(filled, wanted)) is not None:
             return dates
-        if _all_match(filled, r"-?[\d.]+"):
-            return filled
     # NA is R's missing value, but among two-letter codes it is Namibia or North America.
     if len(values.drop_null()) == 1 or not _all_match(values, "[A-Z]{2}"):
-        values = pc.if_else(pc.equal(values, "NA"), None, values)
+        values = _masked(values, pc.equal(values, "NA"))
     return pc.replace_substring_regex(_without(values, _SPREADSHEET_ERRORS), INERT_MARK, r"\1")
 
 
 def _without(cells: pa.Array, words: list[str]) -> pa.Array:
-    if not words:
-        return cells
-    hit = pc.is_in(cells if words == [""] else pc.utf8_lower(cells), pa.array(words))
+    return _masked(cells, pc.is_in(pc.utf8_lower(cells), pa.array(words))) if words else cells
+
+
+def _masked(cells: pa.Array, hit: pa.Array) -> pa.Array:
     return pc.if_else(hit, None, cells) if pc.any(hit).as_py() else cells
 
 
@@ -67,7 +67,7 @@ def _all_match(values: pa.Array, pattern: str) -> bool:
 
 
 def _matching(cells: pa.Array, quick_test: pa.Array, pattern: str) -> pa.Array:
-    candidates = cells.filter(quick_test)
+    candidates = cells.filter(quick_test).unique()
     return candidates.filter(pc.match_substring_regex(candidates, pattern))
 
 
@@ -83,8 +83,8 @@ def _plain_numbers(cells: pa.Array, role: Role) -> pa.Array | None:
     """None if a cell is no number, or is a code that a number would spoil, such as 01 or 1.10."""
     if (numbers := _cast(cells, pa.int64(), pa.float64())) is None:
         return None
-    zero_first = pc.and_(pc.starts_with(cells, "0"), pc.not_equal(cells, "0"))
-    if role != "number" and len(_matching(cells, zero_first, r"^0[\dxX]")):
+    zero_first = pc.and_not(pc.starts_with(cells, "0"), pc.starts_with(cells, "0."))
+    if len(_matching(cells, zero_first, r"^0[xX]" if role == "number" else r"^0[\dxX]")):
         return None
     whole = pa.types.is_integer(numbers.type)
     if role == "number" or (whole and not numbers.null_count):
@@ -102,7 +102,12 @@ def _plain_numbers(cells: pa.Array, role: Role) -> pa.Array | None:
 def _written_numbers(
     values: pa.Array, wanted: Wanted, decimal: str | None, point: bool
 ) -> pa.Array | None:
-    """Numbers with a decimal comma or grouped thousands, if they can be read in just one way."""
+    """Numbers with a decimal comma or grouped thousands, if they can be read in just one way.
+
+    Those that are codes stay text, with a decimal point.
+    """
+    if not _all_match(values, r"(?i)[^a-df-z]*|.?inf"):
+        return None
     values, readings = pc.replace_substring(pc.utf8_normalize(values, "NFKC"), "\u2212", "-"), []
     if not _all_match(values, r"\(.*\)|.*-"):  # accountants write -5 as (5) or 5-
         values = pc.replace_substring_regex(values, r"^\((.+)\)$|^(.+)-$", r"-\1\2")
@@ -119,7 +124,9 @@ def _written_numbers(
             "between columns, or name its decimal mark, as in jaxrr.read_table(path, decimal=',') "
             "or --decimal ','."
         )
-    return _plain_numbers(readings[0], wanted.role) if readings else None
+    if not readings or _cast(readings[0], pa.float64()) is None:
+        return None
+    return _plain_numbers(readings[0], wanted.role) or readings[0]
 
 
 def _dates(values: pa.Array, wanted: Wanted) -> pa.Array | None:

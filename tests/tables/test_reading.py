@@ -222,3 +222,13 @@ def test_columns_are_found_by_name():
         require_columns(frame, ["wieght"], "the cells")
     with pytest.raises(InputError, match="could be ' n'"):
         require_columns(frame, [" n"])
+
+
+def test_weights_with_padded_decimal_commas_are_numbers_after_read_table(read):
+    assert direct(read("y;w\n0;1,5\n1;1,50\n"), "y", weights="w").estimate.tolist() == [0.5, 0.5]
+
+
+def test_a_hexadecimal_weight_is_no_number(tmp_path):
+    (path := tmp_path / "t.csv").write_text("y,w\n0,0x10\n1,1\n")
+    with pytest.raises(InputError, match="not a number"):
+        direct(path, "y", weights="w")
