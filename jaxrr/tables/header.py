@@ -3,16 +3,17 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import zip_longest
 from pathlib import Path
 
 from jaxrr.errors import InputError, listed
 from jaxrr.tables.cells import NO_NUMBER
 from jaxrr.tables.columns import matching_columns
-from jaxrr.tables.missing import declared_anywhere
+from jaxrr.tables.missing import says_no_answer
 from jaxrr.tables.request import Request, TableFile
-from jaxrr.tables.spelling import value_key
 
 SAMPLE_ROWS = 200
+_QUESTION = re.compile(r".+ .+\?|(Open-Ended )?Response")  # the latter are SurveyMonkey's
 _NUMBER_OR_DATE = re.compile(r"\s*[-+\u2212]?[.,]?\d[-+\d.,:/'eE\s]*")
 _NOTE = re.compile(r"(?i)(sources?|notes?) ?:|\*+ ?\w")
 
@@ -25,20 +26,20 @@ def find_header(rows: Rows, file: TableFile, request: Request) -> tuple[int, int
     Unless the user states it, the header is the first row that has all the wanted columns, or else
     the first that is about as full as the fullest, which a title is not.
     """
-    if file.header == []:
-        return -1, 0
-    if stated := file.header_rows:
-        if max(stated) > len(rows) or not filled(rows[stated[0] - 1]):
+    if (stated := file.header_rows) is not None:
+        if stated and (max(stated) > len(rows) or not filled(rows[stated[0] - 1])):
             raise InputError(f"{file.path} has no header in row {listed(stated)}.")
-        return stated[0] - 1, max(stated)
+        return (stated[0] - 1, max(stated)) if stated else (-1, 0)
     width, wanted = usual_width(rows), request.columns or request.named
     wide = [at for at, row in enumerate(rows) if filled(row) >= min(max(width - 1, 1), 2)]
     named = (at for at in wide if wanted and all(matching_columns(rows[at], n) for n in wanted))
     at = next(named, first_full_row(rows))
+    while filled(rows[at]) > 1 and rows[at] in rows[at + 1 : at + 2]:  # names merged downwards
+        at += 1
     for below, row in enumerate(rows[at + 1 : at + 3], at + 2):
         if any(cell.startswith('{"ImportId"') for cell in row):  # ends a Qualtrics header
             return at, below
-    _refuse_second_header(rows, at, file, request)
+    _refuse_second_header(rows, at, file.path)
     return at, at + 1
 
 
@@ -78,22 +79,25 @@ def _numbers(cells: Sequence[str]) -> int:
     return sum(bool(_NUMBER_OR_DATE.fullmatch(cell)) for cell in cells)
 
 
-def _refuse_second_header(rows: Rows, at: int, file: TableFile, request: Request) -> None:
-    """A row of words is no respondent's if it asks a question, or stands above numbers."""
+def _refuse_second_header(rows: Rows, at: int, path: Path) -> None:
+    """A row is no respondent's if its words never recur, and ask a question or top numbers."""
     body = [(number, row) for number, row in enumerate(rows[at + 1 :], at + 2) if filled(row)]
     if not body or _numbers(body[0][1]):
         return
-    (number, first), no_answer = body[0], {"", *NO_NUMBER, *declared_anywhere(request.missing)}
-    for place, cell in enumerate(first):
-        below = [row[place] for _, row in body[1:] if place < len(row)]
-        below = [one for one in below if value_key(one) not in no_answer]
-        asks = " " in cell.strip() and cell.strip().endswith("?")
-        odd = asks or _numbers(below) >= max(len(below) - 1, 1)
-        if odd and cell not in below and value_key(cell) not in no_answer:
-            raise InputError(
-                f"The header of {file.path} seems to be row {at + 1} ({listed(rows[at])}), but row "
-                f"{number} looks like one too ({listed(first)}). Give the header's rows, that of "
-                f"the names first: jaxrr.read_table(path, header=[{at + 1}, {number}]) or --header "
-                f"{at + 1},{number} skips row {number}, header={number} takes the names from it, "
-                f"and header={at + 1} reads it as data."
-            )
+    number, first = body[0]
+    columns = zip_longest(*(map(str.strip, row) for _, row in body), fillvalue="")
+    answers = [[c for c in one if _is_answer(c)] for one in columns if _is_answer(one[0])]
+    if not any(top in below for top, *below in answers) and any(
+        _QUESTION.fullmatch(top) or 2 * _numbers(below) > len(below) for top, *below in answers
+    ):
+        raise InputError(
+            f"The header of {path} seems to be row {at + 1} ({listed(rows[at])}), but row "
+            f"{number} looks like one too ({listed(first)}). Give the header's rows, that of "
+            f"the names first: jaxrr.read_table(path, header=[{at + 1}, {number}]) or --header "
+            f"{at + 1},{number} skips row {number}, header={number} takes the names from it, "
+            f"and header={at + 1} reads it as data."
+        )
+
+
+def _is_answer(cell: str) -> bool:
+    return cell.casefold() not in ("", *NO_NUMBER) and not says_no_answer(cell)

@@ -4,7 +4,7 @@ import codecs
 import json
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ import pyreadstat
 
 from jaxrr.tables.columns import matching_columns
 from jaxrr.tables.missing import declared_among, without_codes
-from jaxrr.tables.request import Request, TableFile, Wanted
+from jaxrr.tables.request import Request, TableFile
 from jaxrr.tables.spelling import Labelled, code_of, distinct, for_rows, is_blank, plain, tidy
 
 READERS = {
@@ -28,6 +28,7 @@ READERS = {
 # A scale of 0 to 10 may label only its ends; an age that labels only "90 or more" is a number.
 _MOST_UNLABELLED = 11
 _VALUE_LABELS = "jaxrr_value_labels"
+_SPSS_PERIOD = re.compile("MOYR|QYR|WKYR")
 _STATA_MONTHS = {"m": 1, "q": 3, "h": 6}
 
 
@@ -37,21 +38,22 @@ def read_labelled(file: TableFile, request: Request) -> pd.DataFrame:
     # A portable file brings its own table of characters.
     stated = file.encoding and suffix != ".por"
     options: Any = {"encoding": codecs.lookup(str(file.encoding)).name} if stated else {}
-    header = read(path, metadataonly=True, **options)[1].column_names
+    about = read(path, metadataonly=True, **options)[1]
+    header, displays = about.column_names, about.original_variable_types
     wanted = request.resolve(header)
-    stored, about = read(path, usecols=[header[one.place] for one in wanted], **options)
+    periods = [one for one in displays.values() if _SPSS_PERIOD.match(one or "")]
+    names = [header[one.place] for one in wanted]
+    stored, about = read(path, usecols=names, extra_date_formats=periods, **options)
     labels = about.variable_value_labels
-    catalogs = filter(
-        Path.exists, [path.with_suffix(".sas7bcat"), path.parent / "formats.sas7bcat"]
-    )
-    if suffix == ".sas7bdat" and (catalog := next(catalogs, None)):
+    catalogs = [path.with_suffix(".sas7bcat"), path.parent / "formats.sas7bcat"]
+    if suffix == ".sas7bdat" and (catalog := next(filter(Path.exists, catalogs), None)):
         formats = pyreadstat.read_sas7bcat(catalog, **options)[1].value_labels
         labels = {name: formats.get(one, {}) for name, one in about.variable_to_label.items()}
     columns, kept = {}, {}
-    for one in wanted:
-        name = header[one.place]
-        column = _stata_dates(stored[name].infer_objects(), about.original_variable_types[name])
-        columns[one.name], kept[one.name] = _with_labels(column, labels.get(name, {}), one)
+    for one, name in zip(wanted, names, strict=True):
+        column = stored[name].infer_objects().rename(one.name)
+        column, known = _without_declared(column, labels.get(name, {}), one.missing)
+        columns[one.name], kept[one.name] = _labelled(_stata_dates(column, displays[name]), known)
     frame = pd.DataFrame(columns, copy=False)
     # A column of numbers has no other place for its labels. They are one string, because pandas
     # deep-copies `attrs` in every operation.
@@ -67,19 +69,19 @@ def value_labels(column: pd.Series) -> list[Labelled]:
     return [Labelled(*pair) for pair in list(pairs.values())[places[0]]] if places else []
 
 
-def _with_labels(
-    column: pd.Series, texts: Mapping[Any, str], wanted: Wanted
+def _without_declared(
+    column: pd.Series, texts: Mapping[Any, str], missing: set[Hashable]
 ) -> tuple[pd.Series, list[Labelled]]:
-    """An ordered categorical in the order of the codes, or else numbers and their few labels."""
-    numeric = pd.api.types.is_numeric_dtype(column)
-    # Stata's .a to .z have labels too, and are missing already.
+    """The column and its labelled values, without those that are declared missing."""
     labels = [Labelled(tidy(text) or str(code), plain(code)) for code, text in texts.items()]
-    labels = [one for one in labels if isinstance(one.code, str) != numeric]
-    gone = wanted.missing | set(map(code_of, declared_among(labels, wanted.missing, wanted.name)))
-    column, labels = (
-        without_codes(column, gone),
-        [one for one in labels if code_of(one) not in gone],
-    )
+    # Stata's .a to .z have labels too, and are missing already.
+    labels = [one for one in labels if isinstance(one.code, str) == (column.dtype.kind == "O")]
+    gone = set(map(code_of, declared_among(labels, missing, column.name)))
+    return without_codes(column, missing | gone), [x for x in labels if code_of(x) not in gone]
+
+
+def _labelled(column: pd.Series, labels: list[Labelled]) -> tuple[pd.Series, list[Labelled]]:
+    """An ordered categorical in the order of the codes, or else numbers and their few labels."""
     by_code: dict[Any, str] = {one.code: one for one in labels}
     places, values = distinct(column if labels else column[:0])
     used = {value for value in values if not is_blank(value)}
@@ -94,7 +96,7 @@ def _with_labels(
 
 def _stata_dates(column: pd.Series, display: str | None) -> pd.Series:
     """Stata stores a date as the days, weeks, months, quarters or half-years since 1960."""
-    if not (unit := re.match(r"%-?t([dwmqh])", display or "")) or column.dtype.kind not in "iuf":
+    if not (unit := re.match(r"%-?t?([dwmqh])", display or "")) or column.dtype.kind not in "iuf":
         return column
     count = column.fillna(0).to_numpy(np.int64)
     # Each of its years has 52 weeks, the last of which is longer.

@@ -14,10 +14,10 @@ Codes = str | float | Iterable[Any] | None
 Missing = Codes | Mapping[str, Codes]
 
 _NO_ANSWER = re.compile(
-    r"(?i)[-\d\W]*(refus|do(n.?t| not) know|no answer|not (applicable|stated|in universe)|missing"
-    r"|inapplicable|(dk|niu|n/a)\b)"
+    r"(?i)[-\d\W]*(refus(?!e )|do(n.?t| not) know|no answer|not (applicable|stated|in universe)"
+    r"|missing(?! \w)|missing (data|value)|inapplicable|(dk|niu|n/a)\b)"
 )
-_HIGH_CODE = re.compile(r"77+|88+|9+[6-9]")
+_HIGH_CODE = re.compile(r"77+|88+|9+[6-9]|99+\.9+")
 _LONGEST_SCALE = 20
 
 
@@ -27,10 +27,6 @@ def declared_codes(missing: Missing, header: Sequence[Any], what: str) -> list[s
         return [_keys(missing)] * len(header)
     by_place = {find_column(header, name, what): _keys(codes) for name, codes in missing.items()}
     return [by_place.get(place, set()) for place in range(len(header))]
-
-
-def declared_anywhere(missing: Missing) -> set[Hashable]:
-    return set().union(*map(_keys, missing.values() if isinstance(missing, Mapping) else [missing]))
 
 
 def missing_but_for(counts: str | None, missing: Missing, columns: Iterable[str]) -> Missing:
@@ -61,13 +57,14 @@ def declared_among(values: Sequence[Any], keys: set[Hashable], name: object) -> 
     ]
 
 
-def without_codes(column: pd.Series, keys: set[Hashable]) -> pd.Series:
-    """The column with the values that have these keys missing."""
+def without_codes(column: pd.Series, keys: set[Hashable], labels: Sequence[Any] = ()) -> pd.Series:
+    """The column with the values that have these keys, or `labels` that have them, missing."""
     if not keys:
         return column
     if isinstance(column.dtype, pd.CategoricalDtype):
         gone = declared_among(list(column.cat.categories), keys, column.name)
         return column.cat.remove_categories(gone) if gone else column
+    keys = keys | set(map(code_of, declared_among(labels, keys, column.name)))
     if pd.api.types.is_numeric_dtype(column):
         hit = column.isin([key for key in keys if not isinstance(key, str)]).to_numpy()
     else:

@@ -1,6 +1,7 @@
 """A column as numbers: weights, counts and covariates."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -29,20 +30,20 @@ def as_numbers(column: pd.Series) -> np.ndarray:
 
 def counted_as(labels: Sequence[Any]) -> list[Any]:
     """The numbers that these labels spell, if they all spell one, and otherwise their codes."""
-    keys = [value_key(one) for one in labels]
+    keys = [code_of(one) if says_no_answer(one) else value_key(one) for one in labels]
     keys = list(map(code_of, labels)) if any(isinstance(key, str) for key in keys) else keys
     return [np.nan if isinstance(key, str) else key for key in keys]
 
 
 def _refuse_no_answer(column: pd.Series, values: Sequence[Any], used: Any) -> None:
-    negative = {code for code in odd_codes(values) if code < 0}
+    odd = odd_codes(values)
     suspects = [
         one
-        for one, is_used in zip(values, used, strict=True)
-        if is_used and isinstance(one, Labelled)
+        for one in compress(values, used)
+        if isinstance(one, Labelled)
         # "99 or older" is an age.
         if says_no_answer(one)
-        or ((is_high_code(one.code) or one.code in negative) and not any(map(str.isdigit, one)))
+        or ((is_high_code(one.code) or one.code in odd) and not any(map(str.isdigit, one)))
     ]
     if suspects:
         raise InputError(

@@ -15,10 +15,9 @@ from python_calamine import CalamineError
 from jaxrr.errors import InputError
 from jaxrr.tables.cells import to_series
 from jaxrr.tables.labelled import READERS, read_labelled, value_labels
-from jaxrr.tables.missing import Missing, declared_among, without_codes
+from jaxrr.tables.missing import Missing, without_codes
 from jaxrr.tables.request import Request, TableFile, Wanted
 from jaxrr.tables.sheets import read_delimited, read_spreadsheet
-from jaxrr.tables.spelling import code_of
 
 _UNREADABLE = (OSError, pa.ArrowInvalid, csv.Error, CalamineError, PyreadstatError, ReadstatError)
 
@@ -82,8 +81,7 @@ def _finished(frame: pd.DataFrame, wanted: list[Wanted]) -> pd.DataFrame:
     frame = frame.set_axis([one.name for one in wanted], axis="columns")
     for name, _, _, keys in wanted:
         if keys:
-            by_label = declared_among(value_labels(frame[name]), keys, name)
-            frame[name] = without_codes(frame[name], keys | set(map(code_of, by_label)))
+            frame[name] = without_codes(frame[name], keys, value_labels(frame[name]))
     return frame
 
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
 from jaxrr.errors import InputError
 from jaxrr.tables.columns import find_column, matching_columns
 from jaxrr.tables.missing import Missing, declared_codes
@@ -27,11 +29,12 @@ class TableFile:
         return os.fspath(self.path)
 
     @property
-    def header_rows(self) -> list[int]:
-        rows = self.header if isinstance(self.header, Sequence) else [self.header]
-        if self.header is not None and not all(isinstance(n, int) and n > 0 for n in rows):
+    def header_rows(self) -> list[int] | None:
+        """The rows that the user gave as the header, or None if it is to be found."""
+        rows = None if self.header is None else np.ravel(self.header).tolist()
+        if not all(isinstance(n, int) and n > 0 for n in rows or ()):
             raise InputError(f"header must be row numbers, counted from 1, not {self.header!r}.")
-        return [row for row in rows if row is not None]
+        return rows
 
 
 class Wanted(NamedTuple):

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Container, Iterable
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,7 @@ from jaxrr.tables.header import (
 from jaxrr.tables.request import Request, TableFile
 from jaxrr.tables.spelling import INERT_MARK, plain, tidy
 
-_SAMPLE_CHARACTERS = 2**18
+_NOTE_ROWS = 4  # so many rows after the last gap may be notes
 _SEPARATORS = "\t;,|"
 _EMPTY_ROWS = "jaxrr_empty_rows"
 
@@ -39,12 +40,10 @@ def empty_rows(frame: pd.DataFrame) -> int:
 
 
 def read_delimited(file: TableFile, request: Request) -> pd.DataFrame:
-    encoding = file.encoding or "utf-8"
+    encoding, titles = file.encoding or "utf-8", min(file.header_rows or [1]) - 1
     with io.TextIOWrapper(pa.input_stream(file.path), encoding, newline="") as stream:
-        sample = stream.read(_SAMPLE_CHARACTERS).removeprefix("\ufeff")
-    lines, longer = list(io.StringIO(sample, newline="")), len(sample) >= _SAMPLE_CHARACTERS - 1
-    lines = lines[: min(SAMPLE_ROWS, len(lines) - longer) or 1]
-    separator = _separator(lines, "\t" if ".tsv" in file.path.suffixes else ",")
+        lines = [line.removeprefix("\ufeff") for line in islice(stream, titles + SAMPLE_ROWS)]
+    separator = _separator(lines[titles:], "\t" if ".tsv" in file.path.suffixes else ",")
     reader = csv.reader(lines, delimiter=separator)
     read = [(row, reader.line_num) for row in reader]
     rows, ends = [row for row, _ in read], [0, *(end for _, end in read)]
@@ -68,16 +67,16 @@ def read_delimited(file: TableFile, request: Request) -> pd.DataFrame:
         ignore_empty_lines=len(names) > 1,
         invalid_row_handler=skip_if_empty,
     )
+    # R quotes text, so where codes such as "NO" are quoted, a bare NA is not one of them.
+    quoted_codes = any(re.search('"[A-Z]{2}"', line) for line in lines)
     converting = pa.csv.ConvertOptions(
         column_types=dict.fromkeys(names, pa.string()),
-        # R quotes text, so where codes such as "NO" are quoted, a bare NA is not one of them.
-        null_values=[""] * (len(names) == 1) + ["NA"] * bool(re.search('"[A-Z]{2}"', sample)),
+        null_values=[""] * (len(names) == 1) + ["NA"] * quoted_codes,
         strings_can_be_null=True,
         quoted_strings_can_be_null=False,
     )
     try:
-        has_rows = longer or rows[start:]
-        batches = pa.csv.open_csv(file.path, reading, parsing, converting) if has_rows else []
+        batches = pa.csv.open_csv(file.path, reading, parsing, converting) if rows[start:] else []
         grouping = range(len(header) if separator == ";" else 0)
         return _typed_frame(header, batches, grouping, file, request)
     except pa.ArrowInvalid as error:
@@ -193,7 +192,7 @@ def _data_rows(
         if kept.any():
             last_row = [column[np.flatnonzero(kept)[-1]].as_py() or "" for column in batch.columns]
     kept = np.trim_zeros(np.concatenate(masks), "b")
-    refuse_footer(last_row, not kept[-2:].all(), path)
+    refuse_footer(last_row, not kept[-_NOTE_ROWS - 1 :].all(), path)
     columns = [pa.chunked_array([p[at] for p in parts], pa.string()) for at in range(len(places))]
     if len(last_row) <= 1 or kept.all():
         return [column[: len(kept)] for column in columns], 0

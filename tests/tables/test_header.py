@@ -1,5 +1,6 @@
 import csv
 
+import numpy as np
 import openpyxl
 import pytest
 
@@ -87,3 +88,36 @@ def test_a_merged_cell_holds_for_all_its_rows_and_columns(tmp_path):
         book.active.merge_cells(cells)
     book.save(path := tmp_path / "t.xlsx")
     assert read_table(path).to_dict("list") == EXPECTED | {"age": [30, 41, 1]}
+
+
+@pytest.mark.parametrize(
+    "first", [["S", "none", None], ["S", None, "Why do you ask?"], ["E", "Don't know", None]]
+)
+def test_an_unusual_first_respondent_is_no_header(save, first):
+    assert len(read_table(save(NAMES, first, *DATA))) == 4
+
+
+def test_a_surveymonkey_export(save):
+    path = save(["id", "Do you rent?"], [None, "Response"], [11, "yes"], [12, "no"])
+    with pytest.raises(InputError, match=r"header=\[1, 2\]"):
+        read_table(path)
+
+
+def test_several_notes_after_a_gap(save):
+    blank = [None, None]
+    path = save(NAMES, *DATA, [None, *blank], ["Our survey", *blank], ["All rights kept", *blank])
+    with pytest.raises(InputError, match="ends with a note"):
+        read_table(path)
+
+
+def test_a_stated_header_under_a_long_preamble(tmp_path):
+    (path := tmp_path / "t.csv").write_text("Some words, here\n" * 250 + "a;b\n1;2\n")
+    assert read_table(path, header=np.int64(251)).to_dict("list") == {"a": [1], "b": [2]}
+
+
+def test_names_that_are_merged_downwards(tmp_path):
+    book = workbook(NAMES, [], *DATA)
+    for cells in ("A1:A2", "B1:B2", "C1:C2"):
+        book.active.merge_cells(cells)
+    book.save(path := tmp_path / "t.xlsx")
+    assert read_table(path).to_dict("list") == EXPECTED

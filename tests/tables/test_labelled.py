@@ -183,3 +183,29 @@ def test_a_date_past_the_year_9999_is_refused_only_if_it_is_read(tmp_path):
     assert direct(path, "y").estimate.tolist() == [0.5, 0.5]
     with pytest.raises(InputError, match="outside the years"):
         read_table(path)
+
+
+def test_an_unused_label_for_no_answer_leaves_the_numbers_that_labels_spell(stata):
+    survey = read_table(stata([1, 4, 10], ROOMS | {99: "Refused"}))
+    assert column_of("as.numeric(x)", survey) == [0, 3, 9]
+
+
+def test_a_labelled_code_after_a_gap_is_no_number(stata):
+    survey = read_table(stata([1, 2, 3, 8], {1: "Nie", 3: "Oft", 8: "Keine Angabe"}))
+    with pytest.raises(InputError, match=r"Keine Angabe \(8\)"):
+        column_of("as.numeric(x)", survey)
+
+
+def test_a_declared_code_in_stata_months_is_no_date(tmp_path):
+    frame = pd.DataFrame({"when": [720, -99]})
+    pyreadstat.write_dta(frame, path := tmp_path / "t.dta", variable_format={"when": "%tm"})
+    assert read_table(path, missing=-99).when.tolist() == [pd.Timestamp("2020-01-01"), pd.NaT]
+
+
+def test_spss_months_are_dates(tmp_path):
+    months = pd.to_datetime(["2020-01-01", "2020-02-01", "2020-03-01", "2020-05-01"])
+    seconds = (months.as_unit("s") - np.datetime64("1582-10-14", "s")).total_seconds()
+    path = tmp_path / "t.sav"
+    pyreadstat.write_sav(pd.DataFrame({"when": seconds}), path, variable_format={"when": "MOYR8"})
+    column = read_table(path).when
+    assert Waves.of(column).position(column).tolist() == [0, 1, 2, 4]

@@ -222,3 +222,13 @@ def test_a_dotted_code_does_not_take_anothers_place():
 def test_a_new_week_in_the_next_year_is_not_fifty_weeks_on():
     with pytest.raises(InputError, match="a year and a period"):
         Waves.of([202051, 202052]).position([202101])
+
+
+def test_evenly_spaced_school_years_are_waves():
+    years = [201920, 202021, 202122]
+    assert Waves.of(years).position([*years, 202223]).tolist() == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("labels", [["Refuse outright", "Accept"], ["None", "Missing some teeth"]])
+def test_an_answer_that_only_starts_like_no_answer(labels):
+    assert response_levels(ordered(labels, labels), "ordinal").labels.tolist() == labels
