@@ -18,6 +18,7 @@ from jaxrr.runner.limits import check_memory
 
 MOST_R_HAT = 1.01
 MOST_KEPT = 4000  # draws over all chains; a longer run is thinned
+PROGRAM_BYTES_A_TERM = 30e6  # that compiling takes and keeps, as measured
 BYTES_A_DRAW = 16  # of each effect, with the copies that joining and summarising make
 
 
@@ -62,6 +63,11 @@ def chain_bytes(model: Model, kept: int) -> float:
     )
 
 
+def program_bytes(model: Model) -> float:
+    """Roughly, the memory that compiling this model adds to that of the compiler itself."""
+    return PROGRAM_BYTES_A_TERM * len(model.terms)
+
+
 def check_fits(model: Model, chains: int, draws: int, finishing: float) -> None:
     """Refuse, before compiling, a model that this process cannot hold or finish.
 
@@ -79,7 +85,8 @@ def check_fits(model: Model, chains: int, draws: int, finishing: float) -> None:
             "at a time. Use fewer waves, categories or covariates, or fewer areas."
         )
     running = min(workers(), chains) * chain_bytes(model, 0)
-    check_memory(max(running, finishing) + BYTES_A_DRAW * chains * draws * effects, "This fit")
+    held = program_bytes(model) + BYTES_A_DRAW * chains * draws * effects
+    check_memory(held + max(running, finishing), "This fit")
 
 
 def _start(key: Array, model: Model, engine: Engine) -> PyTree:

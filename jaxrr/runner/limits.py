@@ -55,8 +55,8 @@ def check_memory(
     if needed + COMPILER_BYTES > room.free:
         smaller = f" {fix}" if room.free > COMPILER_BYTES else ""
         raise InputError(
-            f"{job} needs about {(needed + COMPILER_BYTES) / 1e9:,.1f} GB of memory, and "
-            f"{room.limit} leaves {max(room.free, 0) / 1e9:,.1f}.{smaller} "
+            f"{job} needs about {(needed + COMPILER_BYTES) / 1e9:,.2f} GB of memory, and "
+            f"{room.limit} leaves {max(room.free, 0) / 1e9:,.2f}.{smaller} "
             f"{'Or run' if smaller else 'Run'} it with more memory."
         )
 

@@ -7,6 +7,8 @@ from typing import Any
 from jaxrr.errors import InputError, listed
 from jaxrr.models.data.survey import Survey, read_survey
 from jaxrr.models.spec.settings import Roles, split_settings
+from jaxrr.runner.chains import program_bytes
+from jaxrr.runner.limits import check_memory
 from jaxrr.study.modelled import Modelled
 from jaxrr.study.outcomes import Direct, Estimator, Plain
 from jaxrr.study.population import Population
@@ -22,6 +24,7 @@ MODELS: dict[str, dict[str, Any]] = {
     "default" + WITHOUT: {"previous": False},
 }
 FROM_THE_DESIGN = ("weights", "strata", "cluster")
+PREDICTION_PROGRAM_BYTES = 100e6  # of each model's calibration and prediction, as measured
 
 
 def build_estimators(
@@ -45,6 +48,9 @@ def build_estimators(
         survey = population.survey if same else _read_again(name, population, roles)
         ignored = {role for role in FROM_THE_DESIGN if role in given}
         estimators[name] = Modelled(population, survey, options, ignored, pilots, level)
+    if models := [one.model for one in estimators.values() if isinstance(one, Modelled)]:
+        programs = sum(PREDICTION_PROGRAM_BYTES + program_bytes(model) for model in models)
+        check_memory(programs, "Compiling this study's models", "Use fewer estimators.")
     return estimators
 
 
