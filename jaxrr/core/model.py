@@ -15,9 +15,10 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jaxrr.core.factors import WAVE, Cells, Factor, TransposedFactor
 from jaxrr.core.likelihoods.base import Likelihood
 from jaxrr.core.priors.hyperpriors import Hyperprior
-from jaxrr.core.priors.precisions import Effects, Gaps, Hyper, PriorPrecision
+from jaxrr.core.priors.precisions import Effects, Gaps, Hyper, Markov, PriorPrecision
 from jaxrr.core.pytree import Leaf, pytree, register_if_new, static
 from jaxrr.core.terms import INTERCEPT, Multiplier, Term
+from jaxrr.errors import InputError
 from jaxrr.random.uniform import seeds, uniform_page
 
 LIKELIHOOD = "likelihood"  # where a position holds the likelihood's own hyperparameters
@@ -110,7 +111,18 @@ class Model:
 
     def prior_precision(self, term: Term, hyper: Hyper) -> PriorPrecision:
         """That of the term's effects, given its hyperparameters."""
-        return term.prior.precision(hyper, self.gaps(term))
+        precision = term.prior.precision(hyper, self.gaps(term))
+        if isinstance(precision, Markov) and precision.slope is not None and not term.by_wave:
+            raise InputError(
+                f"The {type(term.prior).__name__} prior of {term.name!r} runs over waves, but that "
+                "term does not differ by wave. Give it by_wave=True, or a prior without time."
+            )
+        if isinstance(precision, Markov) != (len(term.slopes) == 1) and not term.prior.graph:
+            raise InputError(
+                f"The term {term.name!r} has {len(term.slopes)} slopes. Several take a prior such "
+                "as Correlated, with an sd for each, and a single one a prior such as Exchangeable."
+            )
+        return precision
 
     def with_terms(self, names: Collection[str]) -> "Model":
         """The model with only these of its terms."""

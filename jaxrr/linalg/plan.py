@@ -85,18 +85,20 @@ class Plan:
         return nesting.members.shape[1]
 
     def candidates(self) -> Iterator[list[Stage]]:
-        """No stage, the waves, and each chain of nested factors."""
+        """The waves, no stage, and each chain of nested factors."""
         model, last = self.model, []
         if self.field is not None:
             areas = model.factors[self.field.factor].levels
             last = [Stage(self.field.factor, areas, 1, (self.field.name,))]
-        yield last
         if not last and (by_wave := [term for term in model.terms if term.by_wave]):
             width = sum(map(self.size, by_wave)) // model.waves
             yield [Stage(WAVE, model.waves, width, tuple(term.name for term in by_wave))]
         grouped = [term for term in model.terms if term.columns is None and term is not self.field]
         factors = sorted({term.factor for term in grouped})
-        for chain in self._chains([], factors):
+        for chain in ([], *self._chains([], factors)):
+            # The areas' own effects go just before their field, and all else must lie within them.
+            if last and last[0].along in factors and chain[-1:] != [last[0].along]:
+                continue
             if not last or all(self._lies_in(one, last[0].along) for one in chain):
                 yield from (stages + last for stages in self._fillings(chain, grouped))
 

@@ -239,7 +239,7 @@ def test_a_panel_agrees_with_dense_algebra(monkeypatch, family, waves, along, ta
         (2, kernels.StickBreaking(), ["area:age", "region"], False, np.float64),
         (3, kernels.Sequential(), [], False, np.float32),
         (4, kernels.Sequential(), ["cluster", "area", "area"], True, np.float64),
-        (5, kernels.StickBreaking(), ["person", "area"], True, np.float32),
+        (5, kernels.StickBreaking(), ["person", "area", "area"], True, np.float32),
     ],
 )
 def test_random_nestings_agree_with_dense_algebra(monkeypatch, seed, family, along, field, dtype):
