@@ -11,7 +11,20 @@ TERMS = 48  # a count with a small mean is less likely to get this far than a 32
 
 
 def binomial(seed: Array, trials: ArrayLike, chance: ArrayLike) -> Array:
-    """A Binomial(trials, chance) draw for each element, as a float."""
+    """Draw a Binomial(trials, chance) variate for each element.
+
+    Small means and few trials are drawn by inversion, and the rest by Hörmann's transformed
+    rejection.
+
+    Args:
+        seed: Two uint32 words, from `seeds` or `seeds_from`.
+        trials: The numbers of trials, which are whole numbers of any numeric type.
+        chance: The probabilities of success, which broadcast with `trials`.
+
+    Returns:
+        The numbers of successes as floats, with NaN where `trials` is negative or `chance` is
+        outside [0, 1].
+    """
     trials, chance = as_floats(trials, chance)
     rarer = jnp.minimum(chance, 1 - chance)
     inverted = _invert(page_like(seed, 0, trials), trials, rarer)

@@ -15,7 +15,16 @@ def gamma(seed: Array, concentration: ArrayLike) -> Array:
 
 
 def beta(seeds: Array, a: ArrayLike, b: ArrayLike) -> Array:
-    """A Beta(a, b) draw for each element, from two seeds."""
+    """Draw a Beta(a, b) variate for each element, from two independent gamma variates.
+
+    Args:
+        seeds: Two seeds, one for each gamma variate, in an array of shape (2, 2).
+        a: The first shape parameters. The mean is a / (a + b).
+        b: The second shape parameters, which broadcast with `a`.
+
+    Returns:
+        The draws, with NaN where `a` or `b` is not positive.
+    """
     a, b = as_floats(a, b)
     centre_a, log_a = _gamma_in_parts(seeds[0], a)
     centre_b, log_b = _gamma_in_parts(seeds[1], b)

@@ -48,9 +48,25 @@ def polya_gamma(
     shape: tuple[int, ...] | None = None,
     dtype: DTypeLike | None = None,
 ) -> Array:
-    """Draw PG(h, z), in the default float type unless `dtype` says otherwise.
+    """Draw a Pólya-Gamma variate PG(h, z) for each element.
 
-    h = 0 gives 0; a negative h or a non-finite argument gives NaN in that element alone.
+    Draws with h ≤ 12 are exact up to rounding. Larger shapes may use an approximation whose
+    Kolmogorov distance is at most 1.6e-5. The draws have no derivative in h or z.
+
+    Args:
+        key: A JAX random key.
+        h: The shape parameters, which are 0 or more and need not be whole numbers.
+        z: The tilts, of either sign.
+        shape: The shape of the result, to which h and z must broadcast. The default is their common
+            shape.
+        dtype: The type of the result, float32 or float64. The default is JAX's default float type.
+
+    Returns:
+        The draws. h = 0 gives 0, and a negative h or a non-finite argument gives NaN in that
+        element alone.
+
+    Raises:
+        InputError: If `dtype` is neither float32 nor float64.
     """
     dtype = _float_type(float if dtype is None else dtype)
     h, z = jnp.asarray(h, dtype), jnp.asarray(z, dtype)
@@ -60,7 +76,20 @@ def polya_gamma(
 
 
 def polya_gamma_sampler(h: ArrayLike) -> Callable[[Array, ArrayLike], Array]:
-    """`draw(key, z)`, which is `polya_gamma(key, h, z)` with the work on the vector h done once."""
+    """Build a function that draws PG(h, z) many times for one fixed vector h.
+
+    The work that depends only on h is done here, so call this outside any loop over sweeps.
+
+    Args:
+        h: The vector of shape parameters, which may be traced. Its float type is that of the draws.
+
+    Returns:
+        A function `draw(key, z)` that gives `polya_gamma(key, h, z)` for a JAX random key and tilts
+        z that broadcast to the shape of h.
+
+    Raises:
+        InputError: If h is not a vector, or has a float type other than float32 or float64.
+    """
     h = jnp.asarray(h)
     h = h.astype(_float_type(jnp.result_type(h, float)))
     if h.ndim != 1:

@@ -32,7 +32,14 @@ class Line(NamedTuple):
 
 
 def lay_out(h: Array) -> Line:
-    """The line for finite h >= 0. It does not depend on z."""
+    """Lay the rows end to end on a line of equal slots, in proportion to their shapes.
+
+    Args:
+        h: The vector of shape parameters, finite and 0 or more. A row with h = 0 gets no slot.
+
+    Returns:
+        The line that `add_jumps` needs. It does not depend on the tilts, so it serves many draws.
+    """
     return lax.cond(h.sum() > 0, _occupied_line, _empty_line, h)
 
 
@@ -53,7 +60,19 @@ def _occupied_line(h: Array) -> Line:
 
 
 def add_jumps(seed: Array, line: Line, z: Array, totals: Array, chunk: int) -> Array:
-    """`totals` plus each row's jumps, from a pair of seeds."""
+    """Draw each row's jumps by thinning one Poisson process, and add them to its total.
+
+    Args:
+        seed: Two seeds, in an array of shape (2, 2). The first gives the places, sizes and
+            acceptance tests of the proposals, and the second gives the waiting times.
+        line: The rows' slots, from `lay_out`.
+        z: The tilt of each row.
+        totals: The value of each row before its jumps.
+        chunk: The number of proposals in each pass of the loop.
+
+    Returns:
+        `totals` plus the sum of each row's accepted jumps.
+    """
     # Places are whole numbers of ticks, since a float32 would favour some slots over others.
     tick_bits = 31 - line.owners.size.bit_length()
     end = line.slots.astype(jnp.uint32) << tick_bits
@@ -88,10 +107,17 @@ def add_jumps(seed: Array, line: Line, z: Array, totals: Array, chunk: int) -> A
 
 
 def jump(uniform: Array) -> tuple[Array, Array]:
-    """A proposed size x = −log(1 − u²)/(π²/2), and the chance of keeping it at z = 0.
+    """Propose the size of a jump, and compute the probability of accepting it at z = 0.
 
-    The jumps have intensity (θ(x) − exp(−π²x/2))/(2√(2π)·x^1.5) for each unit of h. With this
-    proposal exp(−π²x/2) is 1 − u², so the series for θ needs only products.
+    The size is x = −log(1 − u²)/(π²/2). The jumps have intensity (θ(x) −
+    exp(−π²x/2))/(2√(2π)·x^1.5) for each unit of h. With this proposal exp(−π²x/2) is 1 − u², so the
+    series for θ needs only products.
+
+    Args:
+        uniform: One uniform u on (0, 1) for each proposal.
+
+    Returns:
+        The sizes and their acceptance probabilities.
     """
     single = uniform.dtype == jnp.float32
     square = uniform**2

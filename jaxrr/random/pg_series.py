@@ -17,7 +17,19 @@ HEADLESS_TILT = 10.5  # about where the two approximations are equally close
 
 
 def series(h: Array, z: Array, scale: Array, head: Array, root: Array, side: Array) -> Array:
-    """The draw for z >= 0 and scale √(π² + z²), from two normals and the uniform `side`."""
+    """Turn two normals and a uniform into an approximate PG(h, z) draw for a large shape.
+
+    Args:
+        h: The shape parameters. The approximation is meant for those above `LEAST_SHAPE`.
+        z: The absolute values of the tilts.
+        scale: The values of √(π² + z²).
+        head: Standard normals for the gamma variate in the first term of the series.
+        root: Standard normals for the inverse Gaussian that stands for the other terms.
+        side: Uniforms that choose between the two roots of that inverse Gaussian.
+
+    Returns:
+        One draw for each element.
+    """
     second, third = _tail_sums(z, scale)
     spread = second**2 / third
     _, deviation = inverse_gaussian(root, side, 2.25 * h * scale * (spread * second / third))

@@ -7,9 +7,17 @@ from jax import Array, lax
 
 
 def inverse_gaussian(normal: Array, uniform: Array, concentration: Array) -> tuple[Array, Array]:
-    """A draw X of mean 1 and variance 1/concentration, and X − 1.
+    """Turn a normal and a uniform into an inverse Gaussian variate X of mean 1.
 
     This is Michael, Schucany and Haas's method without its subtraction, which cancels in float32.
+
+    Args:
+        normal: Standard normals, each of which fixes a pair of roots.
+        uniform: Uniforms on (0, 1), which choose between the roots.
+        concentration: The shape parameters. The variance of X is 1 / concentration.
+
+    Returns:
+        X and X − 1. The second stays accurate where X is close to 1.
     """
     half = jnp.minimum(normal**2 / (2 * concentration), float(jnp.finfo(normal.dtype).max) ** 0.49)
     excess = half + jnp.sqrt(half * (half + 2))
@@ -19,9 +27,16 @@ def inverse_gaussian(normal: Array, uniform: Array, concentration: Array) -> tup
 
 
 def centred_gamma(normal: Array, shape: Array) -> Array:
-    """Gamma(shape) − shape by its Cornish-Fisher expansion.
+    """Turn a normal into a gamma variate less its mean, by the Cornish-Fisher expansion.
 
     The Kolmogorov distance is 3e-6 at a shape of 6, and falls as shape^−3.5.
+
+    Args:
+        normal: Standard normals.
+        shape: The shape parameters of the gamma distributions, whose scale is 1.
+
+    Returns:
+        Approximate draws of Gamma(shape) − shape, which are never below −shape.
     """
     square, step = normal**2, lax.rsqrt(shape)
     terms = [

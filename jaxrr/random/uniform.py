@@ -14,12 +14,33 @@ from jax.typing import DTypeLike
 
 
 def uniforms(key: Array, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-    """Uniform on (0, 1), using every bit near 0, which is where rare events should be put."""
+    """Draw an array of independent uniforms on (0, 1) from a JAX key.
+
+    The values are spaced most finely near 0, so test for a rare event by `uniform < chance`.
+
+    Args:
+        key: A JAX random key of any kind.
+        shape: The shape of the result.
+        dtype: The type of the result, float32 or float64.
+
+    Returns:
+        An array of that shape, with no element equal to 0 or 1.
+    """
     return uniform_page(seeds(key), 0, math.prod(shape), dtype).reshape(shape)
 
 
 def seeds(key: Array, shape: tuple[int, ...] = ()) -> Array:
-    """Independent seeds of two words each, from one key of any kind."""
+    """Derive independent seeds from a JAX key.
+
+    Calls with the same key begin with the same seeds whatever their shapes, so use a key once.
+
+    Args:
+        key: A single JAX random key of any kind, typed or raw.
+        shape: The shape of the array of seeds. The default gives one seed.
+
+    Returns:
+        A uint32 array of shape `(*shape, 2)`.
+    """
     words = jax.random.key_data(key)
     if words.shape != (2,):
         words = jax.random.bits(key, (2,), jnp.uint32)
@@ -29,12 +50,34 @@ def seeds(key: Array, shape: tuple[int, ...] = ()) -> Array:
 
 
 def seeds_from(seed: Array, *shape: int) -> Array:
-    """Independent seeds from one, which must then be put to no other use."""
+    """Derive independent seeds from one seed, as `jax.random.split` does for keys.
+
+    Args:
+        seed: Two uint32 words. The new seeds are its first words, so it must have no other use.
+        *shape: The length of each axis of the array of seeds.
+
+    Returns:
+        A uint32 array of shape `(*shape, 2)`.
+    """
     return word_page(seed, 0, 2 * math.prod(shape)).reshape(*shape, 2)
 
 
 def word_page(seed: Array, page: int | Array, size: int) -> Array:
-    """32 random bits each: Wellons's triple32 mixer, with a seed word in two of its rounds."""
+    """Hash one page of a seed's positions into random 32-bit words.
+
+    The hash is Wellons's triple32 mixer, with a seed word in each of its first two rounds. The page
+    holds the positions from `page * size` up to `(page + 1) * size`, which wrap round at 2³².
+
+    Args:
+        seed: Two uint32 words, from `seeds` or `seeds_from`. Seeds made by arithmetic on another
+            seed can give related words.
+        page: The number of the page, which may be traced.
+        size: The number of values in a page. Pages of one seed are disjoint only if they have the
+            same size.
+
+    Returns:
+        A uint32 vector of length `size`.
+    """
     position = jnp.uint32(page) * np.uint32(size) + jnp.arange(size, dtype=jnp.uint32)
     word = position + seed[0]
     word = ((word ^ (word >> 17)) * np.uint32(0xED5AD4BB)) ^ seed[1]
@@ -45,13 +88,38 @@ def word_page(seed: Array, page: int | Array, size: int) -> Array:
 
 
 def uniform_page(seed: Array, page: int | Array, size: int, dtype: DTypeLike) -> Array:
-    """Uniform on (0, 1), in steps of 2⁻³¹ near 0 (2⁻⁶³ in float64)."""
+    """Draw one page of independent uniforms on (0, 1).
+
+    Near 0 the values come in steps of 2⁻³¹ in float32 and 2⁻⁶³ in float64, where the low bits come
+    from the same page of the seed `~seed`.
+
+    Args:
+        seed: Two uint32 words, from `seeds` or `seeds_from`.
+        page: The number of the page, which may be traced.
+        size: The number of values in a page. Pages of one seed are disjoint only if they have the
+            same size.
+        dtype: The type of the result, float32 or float64.
+
+    Returns:
+        A vector of length `size`, with no element equal to 0 or 1.
+    """
     magnitude = jnp.abs(_signed_page(seed, page, size, dtype))
     return jnp.minimum(magnitude, 1 - float(jnp.finfo(dtype).epsneg))
 
 
 def normal_page(seed: Array, page: int | Array, size: int, dtype: DTypeLike) -> Array:
-    """Standard normal by Box and Muller's method, from this page and the next."""
+    """Draw independent standard normals by Box and Muller's method.
+
+    Args:
+        seed: Two uint32 words, from `seeds` or `seeds_from`.
+        page: The first of the two pages that are used. The next free page is `page + 2`.
+        size: The number of values in a page. Pages of one seed are disjoint only if they have the
+            same size.
+        dtype: The type of the result, float32 or float64.
+
+    Returns:
+        A vector of length `size`.
+    """
     radius = jnp.sqrt(-2 * jnp.log(uniform_page(seed, page, size, dtype)))
     return radius * _sine(math.pi / 2 * _signed_page(seed, page + 1, size, dtype))
 
