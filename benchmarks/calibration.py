@@ -89,8 +89,12 @@ def example(family: str) -> Model:
         "area": Factor(AREAS, rng.normal(0.5, 1, (AREAS, 2)).astype(np.float32)),
     }
     if family == "slopes":
-        multipliers, offset = (np.float32(rng.normal(0.3, 0.8, n)) for n in [(PATTERNS, 2), PATTERNS])
-        factors["pattern"] = dataclasses.replace(factors["pattern"], multipliers=multipliers, offset=offset)
+        multipliers, offset = (
+            np.float32(rng.normal(0.3, 0.8, n)) for n in [(PATTERNS, 2), PATTERNS]
+        )
+        factors["pattern"] = dataclasses.replace(
+            factors["pattern"], multipliers=multipliers, offset=offset
+        )
     factors |= {"week": Factor(len(TIMES)), "cluster": Factor(2 * AREAS)}
     grid = np.indices((len(TIMES), AREAS, PATTERNS), np.int32).reshape(3, -1)
     # Each wave misses an area, so that no rotation makes a term's likelihood diagonal.
@@ -207,9 +211,7 @@ def _fit(job: tuple, model: Model, thin: int, gibbs: bool) -> Position:
     seed, counts = job
     start_key, key = jax.random.split(jax.random.key(seed))
     model = dataclasses.replace(model, cells=Cells(counts, model.cells.index))
-    algorithm = (
-        kernels.polya_gamma_gibbs(model) if gibbs else kernels.nuts(model, 50)
-    )
+    algorithm = kernels.polya_gamma_gibbs(model) if gibbs else kernels.nuts(model, 50)
     warmup = 5 * thin if gibbs else 50
     state = algorithm.init(None, start_key)
     return kernels.run_chain(key, algorithm, state, DRAWS, warmup, thin)[1]
@@ -237,7 +239,9 @@ def misfit(data: Simulated, thin: int, assumed: Model | None = None) -> dict[str
     """By quantity, z-scores of the ranks' slope and curvature. `assumed` is the model to fit."""
     jobs = (np.arange(len(data.counts), dtype=np.int32), data.counts)
     width = 50 if data.gibbs else 1
-    draws = map_jobs(_FITS[data.gibbs], jobs, assumed or data.model, thin, job_bytes=1e6, cpu_width=width)
+    draws = map_jobs(
+        _FITS[data.gibbs], jobs, assumed or data.model, thin, job_bytes=1e6, cpu_width=width
+    )
     truth = _quantities(data, jax.tree.map(lambda leaf: leaf[:, None], data.truth))
     centred = np.arange(DRAWS + 1) - DRAWS / 2
     contrasts = stats.zscore(np.stack([centred, centred**2]), axis=1)

@@ -15,8 +15,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxrr.platforms import CPU
 from jaxrr.random import uniform
-from jaxrr.random.pg_draws import CPU_SIZES
 from jaxrr.random.pg_jumps import PAGES_PER_CHUNK
 
 Stream = Callable[[Array, Array], Array]  # the words of a numbered batch, from a key
@@ -24,7 +24,7 @@ Stream = Callable[[Array, Array], Array]  # the words of a numbered batch, from 
 BATCH = 2**18  # words, roughly
 SHORT_PAGE = 4
 CHAINS = 4
-CHUNK = (CPU_SIZES.block + 1) // CPU_SIZES.chunks
+CHUNK = (CPU.polya_gamma_rows + 1) // CPU.polya_gamma_chunks
 SUSPECT, FAILED = 1e-3, 1e-10  # distances of a p-value from 0 or 1
 BATTERIES = ("SmallCrush", "Rabbit", "Alphabit")
 MISSING = (
@@ -74,13 +74,13 @@ def rejection(key: Array, batch: Array) -> Array:
 def rows(key: Array, batch: Array) -> Array:
     """Each row's words in a full block of Pólya-Gamma draws: two normals and a uniform."""
     seed = uniform.seeds(jax.random.fold_in(key, batch), (1, 3))[0, 2]
-    return _across_pages(seed, 5, CPU_SIZES.block)
+    return _across_pages(seed, 5, CPU.polya_gamma_rows)
 
 
 def jumps(key: Array, batch: Array) -> Array:
     """Each jump's place, size and test, in the chunks of a full block of Pólya-Gamma draws."""
     seed = uniform.seeds(jax.random.fold_in(key, batch), (1, 3))[0, 0]
-    words = _across_pages(seed, PAGES_PER_CHUNK * CPU_SIZES.chunks, CHUNK)
+    words = _across_pages(seed, PAGES_PER_CHUNK * CPU.polya_gamma_chunks, CHUNK)
     return words.reshape(CHUNK, -1, PAGES_PER_CHUNK).swapaxes(0, 1)
 
 

@@ -44,6 +44,17 @@ def tuned(function: Callable[..., Any], *arguments: Any) -> Any:
     return lax.platform_dependent(*arguments, cpu=cpu, default=default)
 
 
+def by_tuning(function: Callable[..., Any], *arguments: Any) -> dict[Tuning, Any]:
+    """`tuned`, for results whose shapes depend on the tuning. The other platform's are zeros."""
+    tunings = CPU, ACCELERATOR
+    shapes = {one: jax.eval_shape(functools.partial(function, one), *arguments) for one in tunings}
+
+    def among_zeros(tuning: Tuning, *arguments: Any) -> dict[Tuning, Any]:
+        return jax.tree.map(jax.numpy.zeros_like, shapes) | {tuning: function(tuning, *arguments)}
+
+    return tuned(among_zeros, *arguments)
+
+
 def map_or_vmap(function: Callable[..., Any], *arguments: Any) -> Any:
     """`vmap`, or a loop on a CPU, where a batch only adds copies and a longer program."""
     function = jax.jit(function)  # so that both ways share one trace

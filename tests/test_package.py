@@ -8,7 +8,10 @@ import pytest
 PACKAGE = Path(__file__).parent.parent / "jaxrr"
 LAYERS = [
     {"errors", "files", "_lazy", "__version__"},
+    {"platforms"},
     {"random"},
+    {"core"},
+    {"linalg"},
     {"kernels"},
     {"diagnostics", "embedding"},
     {"tables", "formulas", "survey", "designs"},

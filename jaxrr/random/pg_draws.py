@@ -15,6 +15,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
 from jaxrr.errors import InputError
+from jaxrr.platforms import Tuning, by_tuning, tuned
 from jaxrr.random.pg_jumps import Line, add_jumps, lay_out
 from jaxrr.random.pg_series import LEAST_SHAPE, series
 from jaxrr.random.transforms import inverse_gaussian
@@ -22,15 +23,6 @@ from jaxrr.random.uniform import normal_page, seeds, uniform_page
 
 MOST_EXACT_SHAPE = 500.0  # a float32 total of many more jumps than this loses the small ones
 SHORT_CHUNK = 512  # of jumps; below this, going round the loop costs more than they do
-
-
-class Sizes(NamedTuple):
-    block: int  # the most rows that are drawn together
-    chunks: int  # a chunk of jumps is a block's rows over this
-
-
-CPU_SIZES = Sizes(block=2**16 - 1, chunks=8)  # small enough to stay in cache
-ACCELERATOR_SIZES = Sizes(block=2**21, chunks=1)  # few trips round any loop
 
 
 class Block(NamedTuple):
@@ -96,11 +88,10 @@ def polya_gamma_sampler(h: ArrayLike) -> Callable[[Array, ArrayLike], Array]:
         raise InputError(f"h has shape {h.shape}, but a sampler needs a vector: pass h.ravel()")
     if h.size == 0:
         return lambda key, z: h
-    sizes = CPU_SIZES if jax.default_backend() == "cpu" else ACCELERATOR_SIZES
-    blocks = _prepare(h, sizes)
+    blocks = _prepare(h)
 
     def draw(key: Array, z: ArrayLike) -> Array:
-        return _draw(key, blocks, jnp.broadcast_to(jnp.asarray(z, h.dtype), h.shape), sizes)
+        return _draw(key, blocks, jnp.broadcast_to(jnp.asarray(z, h.dtype), h.shape))
 
     return draw
 
@@ -112,8 +103,8 @@ def _float_type(dtype: DTypeLike) -> DTypeLike:
     return dtype
 
 
-def _in_blocks(values: Array, sizes: Sizes) -> Array:
-    count = math.ceil(values.size / sizes.block)
+def _in_blocks(tuning: Tuning, values: Array) -> Array:
+    count = math.ceil(values.size / tuning.polya_gamma_rows)
     return jnp.pad(values, (0, -values.size % count)).reshape(count, -1)
 
 
@@ -121,9 +112,14 @@ def _each_block(function: Callable[..., Any], *arguments: Any) -> Any:
     return lax.map(lambda block: function(*block), arguments)
 
 
-@functools.partial(jax.jit, static_argnums=1)
-def _prepare(h: Array, sizes: Sizes) -> Block:
-    return _each_block(_prepare_block, _in_blocks(h, sizes))
+@jax.jit
+def _prepare(h: Array) -> dict[Tuning, Block]:
+    return by_tuning(_prepare_blocks, _without_derivative(h))
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _prepare_blocks(tuning: Tuning, h: Array) -> Block:
+    return _each_block(_prepare_block, _in_blocks(tuning, h))
 
 
 def _prepare_block(h: Array) -> Block:
@@ -135,13 +131,17 @@ def _prepare_block(h: Array) -> Block:
     return Block(h, use_series, lay_out(jnp.where(exact, h, 0)))
 
 
-@functools.partial(jax.jit, static_argnums=3)
-def _draw(key: Array, blocks: Block, z: Array, sizes: Sizes) -> Array:
-    blocks, z = _without_derivative((blocks, z))
+@jax.jit
+def _draw(key: Array, prepared: dict[Tuning, Block], z: Array) -> Array:
+    return tuned(_draw_blocks, key, *_without_derivative((prepared, z)))
+
+
+def _draw_blocks(tuning: Tuning, key: Array, prepared: dict[Tuning, Block], z: Array) -> Array:
+    blocks = prepared[tuning]
     count, rows = blocks.h.shape
-    chunk = max(rows / sizes.chunks, min(rows / 2, SHORT_CHUNK))
+    chunk = max(rows / tuning.polya_gamma_chunks, min(rows / 2, SHORT_CHUNK))
     draw = functools.partial(_draw_block, chunk=16 * math.ceil(chunk / 16))
-    draws = _each_block(draw, seeds(key, (count, 3)), blocks, _in_blocks(z, sizes))
+    draws = _each_block(draw, seeds(key, (count, 3)), blocks, _in_blocks(tuning, z))
     return draws.ravel()[: z.size]
 
 

@@ -12,8 +12,8 @@ from jax import lax
 from jax.sharding import Mesh, PartitionSpec
 from scipy.optimize import brentq
 
-from jaxrr import InputError
-from jaxrr.random import pg_draws, polya_gamma, polya_gamma_sampler
+from jaxrr import InputError, platforms
+from jaxrr.random import polya_gamma, polya_gamma_sampler
 
 ROWS = 200_000  # one size for most tests, which then compile once
 TILTS = [0, 0.005, -1, 3, 10, 12, -100, 1e4]
@@ -207,8 +207,8 @@ def test_traces_under_shard_map_whichever_argument_varies(varying):
 
 
 def test_accelerator_sizes_keep_the_law_and_lower_for_cuda(monkeypatch):
-    monkeypatch.setattr(pg_draws, "CPU_SIZES", pg_draws.ACCELERATOR_SIZES)
-    rows = pg_draws.ACCELERATOR_SIZES.block
+    monkeypatch.setattr(platforms, "CPU", platforms.ACCELERATOR._replace(predicted_cells=1))
+    rows = platforms.ACCELERATOR.polya_gamma_rows
     h = np.resize([0.3, 2.0], rows)
     draws = np.asarray(polya_gamma(KEY, h, 1.0))
     assert_law(draws[::2], 0.3, 1.0)

@@ -7,9 +7,9 @@ import pytest
 
 from benchmarks import random_bits
 from jaxrr import kernels
+from jaxrr.platforms import CPU
 from jaxrr.random import pg_jumps, polya_gamma, uniform
 from jaxrr.random.binomials import binomial
-from jaxrr.random.pg_draws import CPU_SIZES
 
 
 @pytest.fixture
@@ -62,10 +62,10 @@ def test_sweeps_are_those_of_a_gibbs_chain(pages_of):
 
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="the streams use a CPU's block sizes")
 def test_rows_and_jumps_are_those_of_a_polya_gamma_draw(pages_of):
-    h = np.where(np.arange(CPU_SIZES.block) == 0, 1000.0, 2.0)
+    h = np.where(np.arange(CPU.polya_gamma_rows) == 0, 1000.0, 2.0)
     pages = pages_of(lambda: polya_gamma(jax.random.fold_in(jax.random.key(0), 0), h))
     assert all_begin_pages(first_batch("rows").reshape(-1, 5).T, pages)
-    for chunk in first_batch("jumps").reshape(CPU_SIZES.chunks, -1, 3):
+    for chunk in first_batch("jumps").reshape(CPU.polya_gamma_chunks, -1, 3):
         assert all_begin_pages(chunk.T, pages)
 
 
