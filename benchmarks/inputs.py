@@ -43,6 +43,8 @@ def prepare(given: Input, block: int = posterior.BLOCK, **settings: Any) -> post
 
 def area_values(model: Model) -> tuple[np.ndarray, np.ndarray]:
     """The default model's spatial basis and profiles, which a peer takes as data."""
+    if any(term.prior.graph is not None for term in model.terms):
+        raise ValueError("The peer takes the field as a basis, which only a small map has.")
     columns = {term.name: list(term.columns or ()) for term in model.terms}
     values = getattr(model.factors.get("area"), "values", None)
     values = np.zeros((0, 0)) if values is None else np.asarray(values)

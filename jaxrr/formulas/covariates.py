@@ -141,6 +141,21 @@ class Covariates:
         return self._layout.smooth_columns
 
     @property
+    def slopes(self) -> range:
+        """These are the positions of the columns that varying slopes multiply."""
+        return self._layout.slope_columns
+
+    @property
+    def slope_names(self) -> list[str]:
+        """These are the names of those columns."""
+        return [product.name for product in self._layout.slopes]
+
+    @property
+    def coefficient_columns(self) -> int:
+        """This is the number of ordinary and penalised columns, which come first."""
+        return self.slopes.start
+
+    @property
     def varying(self) -> tuple[Varying, ...]:
         """These are the sets of correlated effects that vary by group, in the formula's order."""
         return self._layout.varying

@@ -102,9 +102,8 @@ def plot_traces(
 
 def _covariate_effects(fit: "Fit") -> list[str]:
     """Or, for a formula that has no covariates, the first term."""
-    terms = fit.posterior.structure.model.terms
-    names = [term.name for term in terms if term.factor == "covariates" and not term.by_step]
-    return names or [terms[0].name]
+    structure = fit.posterior.structure
+    return [term.name for term in structure.coefficient_terms or structure.model.terms[:1]]
 
 
 def _known(wanted: str | Sequence[str], known: Iterable[str]) -> list[str]:

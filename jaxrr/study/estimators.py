@@ -69,6 +69,8 @@ def _named(wanted: Any, population: Population) -> dict[str, Any]:
         waves = len(population.survey.encoding.times) > 1
         wanted = [name for name in MODELS if panel or not name.endswith(WITHOUT)]
         wanted = [name for name in wanted if waves or name != "longitudinal"]
+        if population.survey.encoding.covariates.slopes:  # which the published models lack
+            wanted = [name for name in wanted if "preset" not in MODELS[name]]
     named: dict[str, Any] = {}
     for entry in [wanted] if isinstance(wanted, str | Mapping) or callable(wanted) else wanted:
         if callable(entry):

@@ -21,6 +21,7 @@ from jaxrr.study.store import Store
 
 REVISION = 1  # of the estimators that wrote every such folder
 RERUN_SECONDS = 30  # of a function's stored times, within which its replicates are run again
+CLASSES = {"stationary_ar1": "Stationary", "ar1": "AutoRegressive"}
 UNKNOWN = "as jaxrr 0.2.0 ran it, with settings that the folder does not record"
 
 
@@ -135,9 +136,9 @@ def _model(estimator: Modelled) -> str:
 
 
 def _as_repr(value: Any) -> str:
-    """Each class was named as format 2's `kind` is, in capitals, and had the same fields."""
+    """Classes had format 2's fields and, but for `CLASSES`, its `kind` in capitals as a name."""
     if not isinstance(value, dict):
         return repr(value)
-    name = value["kind"].title().replace("_", "")
+    name = CLASSES.get(value["kind"], value["kind"].title().replace("_", ""))
     fields = [f"{key}={_as_repr(one)}" for key, one in value.items() if key != "kind"]
     return f"{name}({', '.join(fields)})"

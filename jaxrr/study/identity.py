@@ -9,11 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxrr.core.likelihoods.categorical import Cumulative, Sequential, StickBreaking
-from jaxrr.core.priors.hyperpriors import HalfCauchy, HalfNormal, InverseGammaVariance, Uniform
-from jaxrr.core.priors.independent import Exchangeable, Normal
-from jaxrr.core.priors.over_waves import AutoRegressive, RandomWalk, Stationary
+from jaxrr.core.terms import INTERCEPT, Term
 from jaxrr.models.data.survey import Survey
+from jaxrr.models.output.distributions import write_distribution
 from jaxrr.study.dependencies import dependencies
 from jaxrr.study.digests import digest, order_digest, values_digest
 from jaxrr.study.modelled import Modelled
@@ -24,12 +22,7 @@ from jaxrr.tables import require_columns
 
 # Raise it with any change to an estimator's results, such as to a sampler, the calibration or the
 # default model. Folders of earlier revisions then open for reading, and are not extended.
-REVISION = 1
-FAMILIES: dict[type, str] = {
-    Sequential: "sequential",
-    StickBreaking: "stick_breaking",
-    Cumulative: "cumulative",
-}
+REVISION = 2
 
 
 def request(setup: Setup) -> dict[str, Any]:
@@ -72,17 +65,6 @@ def models(setup: Setup) -> dict[str, Any]:
 def describe_model(estimator: Modelled) -> dict[str, Any]:
     """Its sampler, its treatment of the design, and its terms with their priors' numbers."""
     model, options, engine = estimator.model, estimator.options, estimator.engine
-    terms = [
-        {
-            "name": term.name,
-            "factor": term.factor,
-            "prior": _prior(term.prior),
-            "columns": term.columns,
-            "by_wave": term.by_wave,
-            "by_step": term.by_step,
-        }
-        for term in model.terms
-    ]
     return {
         "method": engine.name,
         "chains": options.chains,
@@ -91,34 +73,24 @@ def describe_model(estimator: Modelled) -> dict[str, Any]:
         "precision": "float64" if estimator.double else "float32",
         "scaling": options.weight_scaling,
         "calibrated": options.calibrated,
-        "family": FAMILIES[type(getattr(model.family, "truth", model.family))],
+        "family": write_distribution(getattr(model.family, "truth", model.family))["kind"],
         "order": estimator.structure.order,
-        "terms": terms,
+        "terms": [_term(term) for term in model.terms],
     }
 
 
-def _prior(prior: Any) -> dict[str, Any]:
-    match prior:
-        case Normal(mean, sd):
-            return {"kind": "normal", "mean": mean, "sd": sd}
-        case Exchangeable(sd, each_wave):
-            return {"kind": "exchangeable", "sd": _prior(sd), "each_wave": each_wave}
-        case RandomWalk(sd):
-            return {"kind": "random_walk", "sd": _prior(sd)}
-        case Stationary(sd, phi):
-            return {"kind": "stationary", "sd": _prior(sd), "phi": _prior(phi)}
-        case AutoRegressive(sd, phi, first_sd):
-            parts = {"sd": _prior(sd), "phi": _prior(phi), "first_sd": _prior(first_sd)}
-            return {"kind": "auto_regressive", **parts}
-        case HalfNormal(scale):
-            return {"kind": "half_normal", "scale": scale}
-        case HalfCauchy(scale):
-            return {"kind": "half_cauchy", "scale": scale}
-        case InverseGammaVariance(shape, rate):
-            return {"kind": "inverse_gamma_variance", "shape": shape, "rate": rate}
-        case Uniform(low, high):
-            return {"kind": "uniform", "low": low, "high": high}
-    raise TypeError(f"The folder format has no name for the prior {type(prior).__name__}.")
+def _term(term: Term) -> dict[str, Any]:
+    prior = write_distribution(term.prior)
+    prior.pop("graph", None)  # the estimator's settings have a digest of the map
+    described = {
+        "name": term.name,
+        "factor": term.factor,
+        "prior": prior,
+        "columns": term.columns,
+        "by_wave": term.by_wave,
+        "by_step": term.by_step,
+    }
+    return described if term.slopes == (INTERCEPT,) else described | {"slopes": term.slopes}
 
 
 def _settings(estimator: Estimator) -> dict[str, Any]:

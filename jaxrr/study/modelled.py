@@ -11,6 +11,7 @@ from jaxtyping import Array, PyTree
 
 from jaxrr.core.factors import Cells, Factor
 from jaxrr.core.model import Model
+from jaxrr.linalg.nesting import with_nesting
 from jaxrr.models.data.encoding import Located
 from jaxrr.models.data.records import bucket_size, previous_answers, previous_records
 from jaxrr.models.data.survey import Survey
@@ -65,7 +66,9 @@ class _Sampled(NamedTuple):
 
 
 def _with_areas(model: Model, areas: dict[str, Factor]) -> Model:
-    return replace(model, factors=model.factors | areas)
+    """The factors keep their nesting, and take only the sample's values."""
+    own = {name: replace(model.factors[name], values=one.values) for name, one in areas.items()}
+    return replace(model, factors=model.factors | own)
 
 
 def _fit(job: _Job, model: Model, engine: Engine) -> PyTree:
@@ -106,10 +109,12 @@ class Modelled:
         room = np.ceil((sizes.mean(axis=0) + SPARE_SDS * spread) / 64) * 64
         self.capacity = Capacity(*map(int, room))
         self.double = self.structure.needs_double(trials[0].data.cells)
-        self.model = as_floats(self.structure.with_values(survey.values), self._dtype)
-        draws = options.draws or DRAWS
-        self.engine = choose_engine(options, self.structure, trials[0].data, draws)
-        example = self._padded(trials[0], self.capacity)
+        # Previous answers differ from sample to sample, so the population shows no nesting of them.
+        index = {name: codes for name, codes in survey.records.index.items() if name != "previous"}
+        model = with_nesting(self.structure.with_values(survey.values), index)
+        self.model = as_floats(model, self._dtype)
+        draws, example = options.draws or DRAWS, self._padded(trials[0], self.capacity)
+        self.engine = choose_engine(options, self.structure, example, trials[0].data, draws)
         finishing = workers() * adjusting_bytes(example, trials[0].data, options)
         check_fits(example, workers() * options.chains, draws, finishing)
         _check_domains(population, min(options.chains * draws, PREDICTED_DRAWS))

@@ -38,7 +38,7 @@ def prepared(formula, data, **settings):
     survey = read_survey(data, roles)
     structure = build_structure(survey, options)
     collapsed = structure.collapse(survey.records, options.weight_scaling)
-    return survey, structure, choose_engine(options, structure, collapsed, 10)
+    return survey, structure, choose_engine(options, structure, structure.model, collapsed, 10)
 
 
 def test_nigeria_agrees_with_the_reference_posterior(data_folder):

@@ -11,6 +11,11 @@ from jaxrr.models.data.records import combinations
 from jaxrr.tables.labels import UNSEEN, Levels
 
 
+def factor_name(columns: Sequence[str], area: str | None) -> str:
+    """The name of the model's factor whose levels are the combinations of these columns."""
+    return "area" if tuple(columns) == (area,) else f"group {':'.join(columns)}"
+
+
 @dataclass(frozen=True, eq=False)
 class Grouping:
     """The combinations that occur of the labels in one column or several."""

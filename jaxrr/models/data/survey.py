@@ -10,7 +10,7 @@ from jaxrr.errors import InputError, listed
 from jaxrr.formulas import Covariates, Formula, parse
 from jaxrr.models.data.adjacency import read_adjacency
 from jaxrr.models.data.encoding import Encoding
-from jaxrr.models.data.groups import Grouping
+from jaxrr.models.data.groups import Grouping, factor_name
 from jaxrr.models.data.randomization import bind_design, decoded, true_categories
 from jaxrr.models.data.records import Records, combinations, previous_answers, previous_records
 from jaxrr.models.spec.settings import Roles
@@ -123,8 +123,8 @@ def _groups(
     elif roles.area is not None:
         groups["area"] = Grouping.learn(frame, [roles.area])
     for columns in formula.groups:
-        if columns != (roles.area,):  # the areas have their own effects already
-            groups[f"group {':'.join(columns)}"] = Grouping.learn(frame, columns)
+        if (factor := factor_name(columns, roles.area)) not in groups:
+            groups[factor] = Grouping.learn(frame, columns)
     return groups, edges
 
 

@@ -1,16 +1,18 @@
 """Draws under the names, labels and scales that a user knows."""
 
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 
 from jaxrr.core.model import Position, likelihood_hyper
+from jaxrr.core.priors.correlated import Correlated
 from jaxrr.core.terms import Term
 from jaxrr.models.data.encoding import Encoding
 from jaxrr.models.spec.recipes import BY_STEP
 from jaxrr.models.spec.structure import Structure
+from jaxrr.models.spec.varying import correlations_of, effects_of
 
 NO_PREVIOUS = "none"
 
@@ -24,11 +26,12 @@ def labelled(structure: Structure, draws: Position) -> dict[str, Variable]:
     """Every term's effects, unless a file withheld them, and then every hyperparameter."""
     variables, hypers, effects = {}, {}, _on_users_scale(structure, draws.effects)
     for term in structure.model.terms:
-        if term.name in effects:
-            columns = _columns(structure, term)
-            variables[term.name] = _variable(structure, effects[term.name], columns)
-        for name, value in draws.hypers[term.name].items():
-            hypers[f"{term.name}_{name}"] = _variable(structure, np.asarray(value), {})
+        if term.name in structure.fields:
+            variables[term.name] = _field(structure, term, effects[term.name])
+        elif term.name in effects:
+            variables |= _effects(structure, term, effects[term.name])
+        for name, value in _hyperparameters(structure.encoding, term, draws.hypers[term.name]):
+            hypers[name] = _variable(structure, value, {})
     if (randomizer := structure.encoding.randomizer) and (extra := randomizer.extra):
         # A covariate may have the same short name.
         name = f"device_{extra}" if extra in structure.encoding.covariates.names else extra
@@ -58,10 +61,50 @@ def previous_labels(encoding: Encoding) -> list[str]:
     return [f"({NO_PREVIOUS})" if taken else NO_PREVIOUS, *answers]
 
 
+def _effects(structure: Structure, term: Term, draws: np.ndarray) -> dict[str, Variable]:
+    """A variable for each slope, for each unit of the user's column."""
+    effects, columns = effects_of(structure.encoding, term), _columns(structure, term)
+    return {
+        name: _variable(structure, part if scale == 1 else part / scale, columns)
+        for (name, _, scale), part in zip(effects, np.split(draws, len(effects), 2), strict=True)
+    }
+
+
+def _field(structure: Structure, term: Term, draws: np.ndarray) -> Variable:
+    """Islands are left out, since their effects are 0 and so have no R-hat."""
+    areas, linked = structure.encoding.groups["area"].labels, np.unique(structure.encoding.edges)  # type: ignore[arg-type]
+    if term.columns is None:
+        draws = draws[..., linked]
+    else:
+        basis = np.asarray(structure.model.factors["area"].values, draws.dtype)
+        draws = np.tensordot(draws, basis[np.ix_(linked, term.columns)], (-1, 1))
+    axis = "area" if len(linked) == len(areas) else "area_with_neighbours"
+    return _variable(structure, draws, {axis: [areas[at] for at in linked]})
+
+
+def _hyperparameters(
+    encoding: Encoding, term: Term, hyper: dict
+) -> Iterator[tuple[str, np.ndarray]]:
+    effects = effects_of(encoding, term)
+    if len(effects) == 1:
+        for name, value in hyper.items():
+            yield f"{term.name}_{name}", np.asarray(value) / effects[0].scale
+        return
+    # The sampler's own correlations are partial ones.
+    roots = cast(Correlated, term.prior).roots(hyper)[:, :, None, :, None]
+    sds = np.linalg.norm(roots, axis=-1)
+    for at, effect in enumerate(effects):
+        yield f"{effect.name}_sd", sds[..., at] / effect.scale
+    rows = roots / sds[..., None]
+    for name, (first, second) in correlations_of(encoding, term).items():
+        yield name, (rows[..., first, :] * rows[..., second, :]).sum(axis=-1)
+
+
 def _on_users_scale(structure: Structure, effects: dict) -> dict[str, np.ndarray]:
     covariates, extra = structure.encoding.covariates, len(structure.baselines)
-    scale = np.pad(covariates.scale, (0, extra), constant_values=1).astype(np.float32)
-    centre = np.pad(covariates.centre * structure.centred, (0, extra))
+    own = slice(covariates.coefficient_columns)
+    scale = np.pad(covariates.scale[own], (0, extra), constant_values=1).astype(np.float32)
+    centre = np.pad(covariates.centre[own] * structure.centred, (0, extra))
     rescaled, at_zero = dict(effects), np.zeros(1)
     for term in structure.model.terms:
         if term.factor == "covariates":
@@ -111,11 +154,13 @@ def _columns(structure: Structure, term: Term) -> dict[str, list[Any]]:
         return {}
     if term.factor == "previous":
         return {"previous_answer": previous_labels(encoding)[bool(term.columns) :]}
-    if term.factor == "covariates":
+    if term.factor == "covariates" and term.columns not in covariates.smooths.values():
         if (label := term.name.removesuffix("_effects")) in structure.baselines:
             return {f"{label}_level": list(covariates.factors[label].values)}
         firsts = [f"{one}[{covariates.factors[one].values[0]}]" for one in structure.baselines]
-        names = [(covariates.names + firsts)[at] for at in term.columns or ()]
+        known = dict(enumerate(covariates.names))
+        known |= dict(enumerate(firsts, covariates.coefficient_columns))
+        names = [known[at] for at in term.columns or ()]
         return {"coefficient" if term.name == "coefficients" else "covariate": names}
     if term.columns is not None:
         return {f"{term.name}_column": [at + 1 for at in range(len(term.columns))]}

@@ -11,7 +11,9 @@ from jaxtyping import PyTree
 
 from jaxrr.core.model import Model, Position
 from jaxrr.diagnostics import summarise
-from jaxrr.errors import InputError
+from jaxrr.errors import InputError, listed
+from jaxrr.linalg.nesting import with_nesting
+from jaxrr.linalg.plan import MOST_OPERATIONS, Plan, turns
 from jaxrr.models.data.records import bucket_size
 from jaxrr.models.data.survey import Survey
 from jaxrr.models.estimates.prediction import in_order
@@ -110,8 +112,10 @@ def thinned(draws: Position, most: int) -> Position:
     return jax.tree.map(pick, draws)
 
 
-def choose_engine(options: Options, structure: Structure, data: Collapsed, block: int) -> Engine:
-    method, model = options.method, structure.model
+def choose_engine(
+    options: Options, structure: Structure, model: Model, data: Collapsed, block: int
+) -> Engine:
+    method = options.method
     if method == "auto":
         suits = model.family.binomial and (options.published or not _gibbs_crawls(model, data))
         method = "gibbs" if suits else "nuts"
@@ -125,9 +129,23 @@ def choose_engine(options: Options, structure: Structure, data: Collapsed, block
         )
         raise InputError(f"method={method!r} cannot fit {cause}. Use 'nuts', or leave it out.")
     if method == "variational":
+        _check_variational(model)
         return Variational(block)
     usual = 500 if options.published else 150
     return Gibbs(usual if options.warmup is None else options.warmup, block)
+
+
+def _check_variational(model: Model) -> None:
+    if heavy := [term.name for term in model.terms if not term.prior.gaussian]:
+        raise InputError(
+            f"method='variational' needs normal priors, and that of {listed(heavy)} has heavy "
+            "tails. Use 'gibbs', or leave the method out."
+        )
+    if (plan := Plan(model)).operations > MOST_OPERATIONS and len(turns(model)) > 1:
+        raise InputError(
+            f"method='variational' solves for all effects at once, and crossed groups make that "
+            f"{plan.front:,} at a time, which is too many. Use 'gibbs', which takes them in turns."
+        )
 
 
 def _gibbs_crawls(model: Model, data: Collapsed) -> bool:
@@ -178,10 +196,11 @@ def prepare(survey: Survey, options: Options, block: int = BLOCK) -> Prepared:
     data = structure.collapse(survey.records, options.weight_scaling)
     cells, rows = map(bucket_size, data.size)
     model = replace(structure.with_values(survey.values), cells=padded_cells(data.cells, cells))
-    engine = choose_engine(options, structure, data, block)
+    model = with_nesting(replace(model, rows=rows))
+    engine = choose_engine(options, structure, model, data, block)
     single = isinstance(engine, Nuts) and structure.centred and _has_small_likelihood(data)
     double = structure.needs_double(data.cells) and not single
-    model = as_floats(replace(model, rows=rows), np.float64 if double else np.float32)
+    model = as_floats(model, np.float64 if double else np.float32)
     return Prepared(structure, data, model, engine)
 
 

@@ -8,9 +8,9 @@ import jax
 import numpy as np
 import pandas as pd
 
-from jaxrr.core.priors.independent import Normal
-from jaxrr.core.terms import Term
 from jaxrr.errors import listed
+from jaxrr.models.spec.structure import Structure
+from jaxrr.models.spec.varying import effects_of
 
 if TYPE_CHECKING:
     from jaxrr.models.result import Fit
@@ -105,15 +105,17 @@ def _cautions(fit: "Fit") -> list[str]:
     return [f"Note: {note}" for note in fit.notes] + [f"Warning: {fit.warning}"] * bool(fit.warning)
 
 
-def _is_main(term: Term) -> bool:
-    """Whether it belongs to the formula, as opposed to areas, groups, waves and departures."""
-    return isinstance(term.prior, Normal) or (term.factor == "covariates" and not term.by_step)
+def _minor_effects(structure: Structure) -> set[str]:
+    """The names of the effects of areas, groups, waves, smooths and departures."""
+    main = {term.name for term in structure.coefficient_terms}
+    minor = [t for t in structure.model.terms if t.prior.hyperpriors and t.name not in main]
+    return {effect.name for term in minor for effect in effects_of(structure.encoding, term)}
 
 
 def _main_parameters(fit: "Fit") -> tuple[pd.DataFrame, list[str]]:
     """Whole variables, the formula's first, while they fit; and a line on what is left out."""
     posterior = fit.posterior
-    minor = {term.name for term in posterior.structure.model.terms if not _is_main(term)}
+    minor = _minor_effects(posterior.structure)
     if "cutpoints" in posterior.variables and len(posterior.variables["cutpoints"].labels) > 1:
         minor.add("cutpoints")  # by previous answer or wave, they would crowd out the rest
     sizes = {name: one.draws[0, 0].size for name, one in posterior.variables.items()}

@@ -1,6 +1,7 @@
-"""The names that likelihoods and priors have in a file, as in {"kind": "half_cauchy", "scale": 1}.
+"""The names that likelihoods and priors have in a saved fit and in a study's folder.
 
-The names on the left belong to the format and never change. Those on the right follow the code.
+An example is {"kind": "half_cauchy", "scale": 1}. The names on the left belong to the formats and
+never change. Those on the right follow the code.
 """
 
 from typing import Any, NamedTuple
@@ -10,6 +11,9 @@ import numpy as np
 from jaxrr.core.likelihoods import categorical as families
 from jaxrr.core.priors import hyperpriors, independent
 from jaxrr.core.priors import over_waves as priors
+from jaxrr.core.priors.correlated import Correlated
+from jaxrr.core.priors.graph import Graph
+from jaxrr.core.priors.spatial import Icar
 from jaxrr.errors import InputError
 
 
@@ -29,6 +33,20 @@ KINDS = {
     "random_walk": Kind(priors.RandomWalk, {"sd": "sd"}),
     "stationary_ar1": Kind(priors.Stationary, {"sd": "sd", "phi": "phi"}),
     "ar1": Kind(priors.AutoRegressive, {"sd": "sd", "phi": "phi", "first_sd": "first_sd"}),
+    "student_t": Kind(independent.StudentT, {"df": "df", "scale": "scale"}),
+    "correlated": Kind(Correlated, {"sds": "sds", "concentration": "concentration"}),
+    "icar": Kind(Icar, {"sd": "sd", "graph": "graph"}),
+    "graph": Kind(
+        Graph,
+        {
+            "edges": "edges",
+            "weights": "weights",
+            "part": "part",
+            "bands": "bands",
+            "parts": "parts",
+        },
+    ),
+    "half_student_t": Kind(hyperpriors.HalfStudentT, {"df": "df", "scale": "scale"}),
     "half_cauchy": Kind(hyperpriors.HalfCauchy, {"scale": "scale"}),
     "half_normal": Kind(hyperpriors.HalfNormal, {"scale": "scale"}),
     "inverse_gamma_variance": Kind(
@@ -57,15 +75,20 @@ def read_distribution(saved: dict[str, Any]) -> Any:
 
 
 def write_hyperparameters(prior: Any, draws: dict[str, Any]) -> dict[str, np.ndarray]:
-    """A hyperparameter's draws go by the name of the parameter that holds its hyperprior."""
+    """A hyperparameter's draws go by the name of the parameter that holds its hyperprior.
+
+    Those that no parameter holds by itself, such as "cor_0_1", go by the prior's own names.
+    """
     names = {one: name for name, one in KINDS[_kind_of(prior)].attributes.items()}
-    return {names[attribute]: np.asarray(values) for attribute, values in draws.items()}
+    return {
+        names.get(attribute, attribute): np.asarray(values) for attribute, values in draws.items()
+    }
 
 
 def read_hyperparameters(prior: Any, saved: dict[str, np.ndarray]) -> dict[str, Any]:
     """The inverse of `write_hyperparameters`."""
     attributes = KINDS[_kind_of(prior)].attributes
-    return {attributes[name]: values for name, values in saved.items()}
+    return {attributes.get(name, name): values for name, values in saved.items()}
 
 
 def _kind_of(distribution: Any) -> str:
@@ -81,8 +104,12 @@ def _kind_of(distribution: Any) -> str:
 def _written(parameter: Any) -> Any:
     if isinstance(parameter, int | float):
         return parameter
+    if isinstance(parameter, tuple):
+        return [_written(one) for one in parameter]
     return np.asarray(parameter) if hasattr(parameter, "dtype") else write_distribution(parameter)
 
 
 def _read(parameter: Any) -> Any:
+    if isinstance(parameter, list):
+        return tuple(map(_read, parameter))
     return read_distribution(parameter) if isinstance(parameter, dict) else parameter

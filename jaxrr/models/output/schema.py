@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxrr.core.factors import Cells, Factor
 from jaxrr.core.model import LIKELIHOOD, Model, Position
-from jaxrr.core.terms import Term
+from jaxrr.core.terms import INTERCEPT, Multiplier, Term
 from jaxrr.formulas import Covariates
 from jaxrr.models.data.encoding import Encoding
 from jaxrr.models.data.groups import Grouping
@@ -124,6 +124,7 @@ def _write_posterior(posterior: Posterior) -> Description:
         "times": model.times,
         "centred": structure.centred,
         "shrunk_factors": list(structure.baselines),
+        "fields": list(structure.fields),
         "factors": [
             {"name": name, "levels": factor.levels, "basis": factor.values}
             for name, factor in model.factors.items()
@@ -157,6 +158,7 @@ def _read_posterior(saved: Description, encoding: Encoding) -> Posterior:
         order=order,
         baselines=tuple(saved["shrunk_factors"]),
         centred=saved["centred"],
+        fields=tuple(saved.get("fields", ())),
     )
     return Posterior(
         structure=structure,
@@ -175,6 +177,7 @@ def _write_term(term: Term, draws: Position) -> Description:
         "columns": None if term.columns is None else list(term.columns),
         "by_wave": term.by_wave,
         "by_step": term.by_step,
+        "slopes": [None if one == INTERCEPT else one.column for one in term.slopes],
         "prior": write_distribution(term.prior),
         "effects": _array(draws.effects.get(term.name)),
         "hyperparameters": write_hyperparameters(term.prior, draws.hypers[term.name]),
@@ -188,6 +191,10 @@ def _read_term(saved: Description) -> Term:
         columns=None if saved["columns"] is None else tuple(saved["columns"]),
         by_wave=saved["by_wave"],
         by_step=saved["by_step"],
+        slopes=tuple(
+            INTERCEPT if column is None else Multiplier("covariates", column)
+            for column in saved.get("slopes", [None])
+        ),
         prior=read_distribution(saved["prior"]),
     )
 

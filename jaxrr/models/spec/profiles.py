@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sparse
 
 from jaxrr.core.model import Model
+from jaxrr.core.terms import INTERCEPT
 from jaxrr.models.data.records import Records
 
 PROFILE = "profile_effects"
@@ -65,10 +66,14 @@ def with_borrowed_profiles(
         return effects
     lenders = rng.choice(np.flatnonzero(~unknown), (len(effects[PROFILE]), unknown.sum()))
     lasting = [term for term in model.terms if term.factor == "area" and not term.by_wave]
-    own = {term.by_step: term.name for term in lasting if term.columns is None}
+    own = {
+        term.by_step: term.name
+        for term in lasting
+        if term.columns is None and term.slopes[0] == INTERCEPT and term.prior.graph is None
+    }
     for term in lasting:
         if term.columns is not None:
             lent = np.einsum("dtkc,dac->dtka", effects[term.name], values[:, term.columns][lenders])
             effects[own[term.by_step]] = effects[own[term.by_step]].copy()
-            effects[own[term.by_step]][..., unknown] += lent
+            effects[own[term.by_step]][:, :1, :, unknown] += lent
     return effects

@@ -4,18 +4,26 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from jaxrr.core.priors.base import Prior
+from jaxrr.core.priors.correlated import Correlated
+from jaxrr.core.priors.graph import Graph
 from jaxrr.core.priors.hyperpriors import HalfCauchy, HalfNormal, InverseGammaVariance, Uniform
 from jaxrr.core.priors.independent import Exchangeable, Normal
 from jaxrr.core.priors.over_waves import AutoRegressive, RandomWalk, Stationary
-from jaxrr.core.terms import Term
+from jaxrr.core.priors.spatial import Icar
+from jaxrr.core.terms import INTERCEPT, Term
+from jaxrr.errors import InputError
 from jaxrr.models.spec.profiles import PROFILE
+from jaxrr.models.spec.varying import EffectSet
 
 Columns = tuple[int, ...]
-BY_STEP = "coefficients_by_step"
+BY_STEP, SPATIAL = "coefficients_by_step", "spatial_effects"
+MOST_BASIS_AREAS = 64  # up to here the field is fitted in its eigenvectors, where its SD mixes best
 PATTERNS_BY_STEP, PATTERNS_BY_WAVE = 8, 3  # of the spatial basis, from the smoothest
 # Small unless the data say otherwise. With a half-normal, what weak data cannot rule out is taken
 # to be there, and 95% intervals cover 98%.
 DEPARTURE = HalfCauchy(0.015)
+LASTING, LEVELS = HalfCauchy(0.15), HalfNormal(1.0)
+LKJ_CONCENTRATION = 2.0
 
 
 class Ingredients(NamedTuple):
@@ -29,20 +37,25 @@ class Ingredients(NamedTuple):
     previous: bool
     areas: bool
     basis: Columns  # of the areas' values; none without an adjacency
+    graph: Graph | None  # the map, where the basis holds only its smoothest patterns
     profile: Columns  # of the areas' values too; none where there are few areas
     fixed: Columns  # of the covariates' values, with known prior
     stated: set[int]  # those of them whose prior is the user's, and so holds at every step
     shrunk: dict[str, Columns]  # the levels of each factor that is shrunk
-    groups: dict[str, str]  # the factor of each (1 | group), by its label
+    smooths: dict[str, Columns]  # the penalised columns of each s(x)
+    varying: tuple[EffectSet, ...]  # of the groups and the areas
 
 
 def _baseline_factor(has: Ingredients) -> str:
     return "previous" if has.previous else "constant"
 
 
-def _group_terms(has: Ingredients, prior: Prior, by_wave: bool = False) -> Iterator[Term]:
-    for label, factor in has.groups.items():
-        yield Term(f"{label}_effects", factor, prior, by_wave=by_wave)
+def _varying_terms(has: Ingredients, of_areas: bool) -> Iterator[Term]:
+    for name, factor, slopes in has.varying:
+        if (factor == "area") == of_areas:
+            sds = tuple(LASTING if of_areas and one == INTERCEPT else LEVELS for one in slopes)
+            prior = Correlated(sds, LKJ_CONCENTRATION) if len(sds) > 1 else Exchangeable(sds[0])
+            yield Term(name, factor, prior, slopes=slopes)
 
 
 def published_terms(has: Ingredients, longitudinal: bool) -> Iterator[Term]:
@@ -58,9 +71,19 @@ def published_terms(has: Ingredients, longitudinal: bool) -> Iterator[Term]:
         yield Term("coefficients", "covariates", known, has.fixed, apart)
     if has.previous and not has.ordinal:
         yield Term("previous", "previous", known, tuple(range(has.categories)))
-    yield from _group_terms(has, Exchangeable(variance, apart), apart)
+    shrunk = Exchangeable(variance, apart)
+    for label, columns in has.smooths.items():
+        yield Term(f"{label}_effects", "covariates", shrunk, columns, apart)
+    for name, factor, slopes in has.varying:
+        if slopes != (INTERCEPT,):
+            raise InputError(
+                "The published models have no varying slopes. Leave out preset='published', or "
+                "write the group terms as (1 | group)."
+            )
+        if factor != "area":
+            yield Term(name, factor, shrunk, by_wave=apart)
     if has.areas:
-        prior: Prior = Exchangeable(variance, apart)
+        prior: Prior = shrunk
         if has.waves and longitudinal:
             prior = AutoRegressive(variance, Uniform(-1.0, 1.0), variance)
         yield Term("area_effects", "area", prior, has.basis or None, by_wave=has.waves)
@@ -82,23 +105,24 @@ def default_terms(has: Ingredients) -> Iterator[Term]:
 
 
 def _covariate_terms(has: Ingredients, steps: bool) -> Iterator[Term]:
-    levels = Exchangeable(HalfNormal(1.0))
     if has.fixed:
         yield Term("coefficients", "covariates", Normal(0.0, 2.5), has.fixed)
-    for label, columns in has.shrunk.items():
-        yield Term(f"{label}_effects", "covariates", levels, columns)
-    yield from _group_terms(has, levels)
+    for label, columns in (has.shrunk | has.smooths).items():
+        yield Term(f"{label}_effects", "covariates", Exchangeable(LEVELS), columns)
+    yield from _varying_terms(has, of_areas=False)
     if steps and (columns := tuple(sorted({*sum(has.shrunk.values(), has.fixed)} - has.stated))):
         prior = Exchangeable(HalfNormal(0.25))
         yield Term(BY_STEP, "covariates", prior, columns, by_step=True)
 
 
 def _area_terms(has: Ingredients, steps: bool) -> Iterator[Term]:
-    """The areas' own and spatial effects together are the BYM model."""
-    lasting, departure = Exchangeable(HalfCauchy(0.15)), Exchangeable(DEPARTURE)
-    yield Term("area_effects", "area", lasting)
-    if has.basis:
-        yield Term("spatial_effects", "area", lasting, has.basis)
+    """The areas' own and spatial effects together are the BYM2 model."""
+    lasting, departure = Exchangeable(LASTING), Exchangeable(DEPARTURE)
+    yield from _varying_terms(has, of_areas=True)
+    if has.graph is not None:
+        yield Term(SPATIAL, "area", Icar(LASTING, has.graph))
+    elif has.basis:
+        yield Term(SPATIAL, "area", lasting, has.basis)
     if has.profile:
         yield Term(PROFILE, "area", lasting, has.profile)
     if steps:

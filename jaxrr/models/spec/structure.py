@@ -11,15 +11,25 @@ from jaxrr.core.likelihoods.base import Likelihood
 from jaxrr.core.likelihoods.categorical import Cumulative, Sequential, StickBreaking
 from jaxrr.core.likelihoods.randomized import Randomized
 from jaxrr.core.model import Model
+from jaxrr.core.priors.graph import Graph
+from jaxrr.core.terms import Term
 from jaxrr.errors import InputError
 from jaxrr.models.data.encoding import Encoding
 from jaxrr.models.data.records import Records, bucket_size, collapse, padded, padded_index
 from jaxrr.models.data.survey import Survey
 from jaxrr.models.spec.profiles import LEAST_AREAS, area_profiles, profile_columns
-from jaxrr.models.spec.recipes import Ingredients, default_terms, published_terms
+from jaxrr.models.spec.recipes import (
+    MOST_BASIS_AREAS,
+    PATTERNS_BY_STEP,
+    SPATIAL,
+    Ingredients,
+    default_terms,
+    published_terms,
+)
 from jaxrr.models.spec.settings import Options
 from jaxrr.models.spec.spatial import adjacency_basis, smooth_basis
-from jaxrr.models.spec.user_priors import covariates_with_priors, with_priors
+from jaxrr.models.spec.user_priors import covariates_with_priors, hyperparameter_names, with_priors
+from jaxrr.models.spec.varying import effect_sets, effects_of
 from jaxrr.survey.scaling import scaled_weights
 
 Tree = TypeVar("Tree")
@@ -51,6 +61,7 @@ class Structure:
     order: tuple[int, ...]  # the categories, in the order that the steps meet them
     baselines: tuple[str, ...]  # shrunk factors, whose first levels add columns to the values
     centred: bool
+    fields: tuple[str, ...]  # terms over the map, which are reported by area whatever their basis
 
     @property
     def has_previous(self) -> bool:
@@ -60,6 +71,13 @@ class Structure:
     def indexes(self) -> list[str]:
         return ["wave", *sorted(self.model.factors.keys() - {"constant"})]
 
+    @property
+    def coefficient_terms(self) -> list[Term]:
+        """Those whose effects are the coefficients of the formula's ordinary columns."""
+        smooths = self.encoding.covariates.smooths.values()
+        own = [term for term in self.model.terms if term.factor == "covariates"]
+        return [term for term in own if not term.by_step and term.columns not in smooths]
+
     def with_values(self, values: np.ndarray) -> Model:
         """The model for these covariate patterns, padded so that similar tables share a shape."""
         if "covariates" not in self.model.factors:
@@ -68,18 +86,24 @@ class Structure:
         if not self.centred:
             values = values + covariates.centre / covariates.scale
         firsts = [1 - values[:, covariates.terms[label]].sum(axis=1) for label in self.baselines]
-        wide = np.zeros((_pattern_bucket(len(values)), values.shape[1] + len(firsts)), values.dtype)
-        wide[: len(values), : values.shape[1]] = values
-        wide[: len(values), values.shape[1] :] = np.transpose(firsts)
-        factors = self.model.factors | {"covariates": Factor(len(wide), wide)}
-        return replace(self.model, factors=factors)
+        size, width = _pattern_bucket(len(values)), covariates.coefficient_columns
+        wide = np.zeros((size, width + len(firsts)), values.dtype)
+        wide[: len(values), :width] = values[:, :width]
+        wide[: len(values), width:] = np.transpose(firsts)
+        factor = Factor(
+            size,
+            wide if wide.size else None,
+            padded(values[:, covariates.slopes], size) if covariates.slopes else None,
+            None if covariates.offset is None else padded(values[:, covariates.offset], size),
+        )
+        return replace(self.model, factors=self.model.factors | {"covariates": factor})
 
     def with_profiles(self, records: Records, values: np.ndarray) -> "Structure":
         """With the areas' profiles that these records show, if the model uses them."""
         if not (columns := profile_columns(self.model)):
             return self
         area = self.model.factors["area"]
-        profiles = area_profiles(records, values, area.levels)
+        profiles = _profiles(self.encoding, records, values)
         area = replace(area, values=np.hstack([np.asarray(area.values)[:, : columns[0]], profiles]))
         return replace(self, model=replace(self.model, factors=self.model.factors | {"area": area}))
 
@@ -93,6 +117,24 @@ class Structure:
 
     def needs_double(self, cells: Cells) -> bool:
         return not self.centred or cells.counts.sum() * self.model.steps**0.5 > FLOAT32_TRIALS
+
+
+def _profiles(encoding: Encoding, records: Records, values: np.ndarray) -> np.ndarray:
+    ordinary = values[:, : len(encoding.covariates.names)]
+    return area_profiles(records, ordinary, len(encoding.groups["area"]))
+
+
+def _spatial_parts(encoding: Encoding, published: bool) -> tuple[np.ndarray, Graph | None]:
+    """The areas' basis, and their map if that basis does not span the whole field."""
+    areas = len(encoding.groups.get("area", ()))
+    if encoding.edges is None or not len(encoding.edges):
+        return np.zeros((areas, 0)), None
+    if published:
+        return adjacency_basis(areas, encoding.edges), None
+    graph = Graph.of(areas, encoding.edges)
+    if areas <= MOST_BASIS_AREAS:
+        return smooth_basis(graph, graph.rank), None
+    return smooth_basis(graph, PATTERNS_BY_STEP), graph
 
 
 def _pattern_bucket(count: int) -> int:
@@ -120,12 +162,9 @@ def build_structure(survey: Survey, options: Options) -> Structure:
     stated = covariates_with_priors(priors, covariates)
     shrunk = {} if options.published else _shrunk_factors(encoding, stated)
     areas = len(encoding.groups.get("area", ()))
-    basis = profiles = np.zeros((areas, 0))
-    if encoding.edges is not None and len(encoding.edges):
-        make_basis = adjacency_basis if options.published else smooth_basis
-        basis = make_basis(areas, encoding.edges)
+    (basis, graph), profiles = _spatial_parts(encoding, options.published), np.zeros((areas, 0))
     if areas >= LEAST_AREAS and not options.published:
-        profiles = area_profiles(records, survey.values, areas)
+        profiles = _profiles(encoding, records, survey.values)
     has = Ingredients(
         categories=categories,
         ordinal=encoding.family in ("ordinal", "cumulative"),
@@ -135,15 +174,18 @@ def build_structure(survey: Survey, options: Options) -> Structure:
         previous="previous" in records.index and options.previous and options.longitudinal,
         areas="area" in encoding.groups,
         basis=tuple(range(basis.shape[1])),
+        graph=graph,
         profile=tuple(range(basis.shape[1], basis.shape[1] + profiles.shape[1])),
         fixed=tuple(i for label, at in covariates.terms.items() if label not in shrunk for i in at),
         stated={at for label in stated for at in covariates.terms[label]},
         shrunk=shrunk,
-        groups={one.name: factor for factor, one in encoding.groups.items() if factor != "area"},
+        smooths=covariates.smooths,
+        varying=tuple(effect_sets(encoding)),
     )
     made = published_terms(has, options.longitudinal) if options.published else default_terms(has)
-    terms = with_priors(tuple(made), priors, covariates)
-    _check_names([term.name for term in terms])
+    defaults = tuple(made)
+    _check_names(encoding, defaults)
+    terms = with_priors(defaults, priors, encoding)
     factors = {name: Factor(len(grouping)) for name, grouping in encoding.groups.items()}
     factors |= {
         "constant": Factor(1),
@@ -152,9 +194,12 @@ def build_structure(survey: Survey, options: Options) -> Structure:
     }
     if has.basis or has.profile:
         factors["area"] = Factor(areas, np.hstack([basis, profiles]))
+    used = [term.factor for term in terms]
+    if covariates.slopes or covariates.offset is not None:
+        used.append("covariates")
     model = Model(
         Cells(np.zeros((categories, 0)), {}),
-        {term.factor: factors[term.factor] for term in terms},
+        {name: factors[name] for name in used},
         terms,
         _FAMILIES.get(encoding.family, Sequential()),
         encoding.times,
@@ -166,7 +211,8 @@ def build_structure(survey: Survey, options: Options) -> Structure:
     model = replace(model, family=likelihood_of(model.family, encoding, tuple(order)))
     # A prior on the intercept is on the user's scale only if the columns keep their own zero.
     centred = not (priors.keys() & {"Intercept", "cutpoints"} and covariates.centre.any())
-    return Structure(encoding, model, tuple(order.tolist()), tuple(shrunk), centred)
+    fields = (SPATIAL,) if has.basis and not options.published else ()
+    return Structure(encoding, model, tuple(order.tolist()), tuple(shrunk), centred, fields)
 
 
 def likelihood_of(family: Any, encoding: Encoding, order: tuple[int, ...]) -> Likelihood:
@@ -184,15 +230,17 @@ def _shrunk_factors(encoding: Encoding, exempt: set[str]) -> dict[str, tuple[int
     for label, levels in covariates.factors.items():
         columns = covariates.terms[label]
         if len(levels) >= SHRUNK_LEVELS and len(columns) < len(levels) and label not in exempt:
-            shrunk[label] = (len(covariates.names) + len(shrunk), *columns)
+            shrunk[label] = (covariates.coefficient_columns + len(shrunk), *columns)
     return shrunk
 
 
-def _check_names(names: list[str]) -> None:
+def _check_names(encoding: Encoding, terms: tuple[Term, ...]) -> None:
+    names = [effect.name for term in terms for effect in effects_of(encoding, term)]
+    names += [name for term in terms for name in hyperparameter_names(encoding, term)]
     if not names:
         raise InputError("The formula has no intercept and no covariate. Write 'y ~ 1'.")
-    for name in {name for name in names if names.count(name) > 1}:
-        column = name.removesuffix("_effects")
+    for name in (name for name in names if names.count(name) > 1):
+        column = name.partition("_effects")[0]
         raise InputError(
             f"The model would have two sets of {name}. Leave {column!r} out of the formula, where "
             "it is not needed, or rename that column."
