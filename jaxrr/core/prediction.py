@@ -5,6 +5,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxrr.core.factors import WAVE
+from jaxrr.core.integration import Quadrature, Roots, averaged_moments
 from jaxrr.core.model import Model, Position, likelihood_hyper, take
 from jaxrr.core.pytree import Leaf, pytree, static
 
@@ -21,7 +22,13 @@ class Population:
     domains: int = static()
 
 
-def domain_totals(draws: Position, model: Model, population: Population) -> tuple[Totals, Totals]:
+def domain_totals(
+    draws: Position,
+    model: Model,
+    population: Population,
+    rules: tuple[Quadrature, ...] = (),
+    roots: Roots | None = None,
+) -> tuple[Totals, Totals]:
     """The sums over each domain's cells of the count times an answer's mean, and its variance.
 
     Args:
@@ -29,9 +36,12 @@ def domain_totals(draws: Position, model: Model, population: Population) -> tupl
             are needed.
         model: whose factors have the population's levels.
         population: the cells to sum over.
+        rules: for averaging over the effects of groups, which are then not among the model's terms.
+        roots: the covariances of those effects, with the same leading axes as the draws.
     """
 
-    def for_batch(draws: Position) -> tuple[Array, Array]:
+    def for_batch(batch: tuple[Position, Roots]) -> tuple[Array, Array]:
+        draws, roots = batch
         # With draws last, each cell reads whole rows of the tables, and the arithmetic vectorises.
         tables = {k: one.transpose(2, 1, 3, 0) for k, one in model.tables(draws.effects).items()}
         count, hyper = len(next(iter(draws.effects.values()))), likelihood_hyper(draws.hypers)
@@ -50,7 +60,8 @@ def domain_totals(draws: Position, model: Model, population: Population) -> tupl
         def add_block(totals: Array, block: tuple[Array, dict, Array]) -> tuple[Array, None]:
             counts, index, domain = block
             predictors = jnp.stack([predictor(step, index) for step in range(model.steps)])
-            moments = jnp.broadcast_arrays(*model.family.moments(predictors, hyper))
+            scaled = [(rule, rule.scale(model, roots, index)) for rule in rules]
+            moments = jnp.broadcast_arrays(*averaged_moments(model, predictors, hyper, scaled))
             # On a CPU, a product for each outcome is thrice as fast as one sum over all of them.
             sums = [
                 [jnp.einsum("tc,tcd->td", counts, one, precision="highest") for one in outcome]
@@ -64,4 +75,4 @@ def domain_totals(draws: Position, model: Model, population: Population) -> tupl
         totals = lax.scan(add_block, empty, blocks)[0]
         return totals[:, 0], totals[:, 1]
 
-    return lax.map(for_batch, draws)
+    return lax.map(for_batch, (draws, roots or {}))
