@@ -15,6 +15,7 @@ from jaxrr.formulas.checks import (
     refuse_numbers_as_text,
     rounded_ranges,
 )
+from jaxrr.formulas.codebooks import learn_codebooks, recoded
 from jaxrr.formulas.collinearity import refuse_collinear
 from jaxrr.formulas.columns import empty_cells
 from jaxrr.formulas.expressions import Column, column_roles, columns_in
@@ -45,6 +46,7 @@ class Covariates:
         notes: Remarks for the user on what may be a mistake in the data or the formula.
         ranges: The least and the greatest value, rounded outwards, of each column of the table
             that enters as a number other than in an offset.
+        codebooks: The labels and codes of each labelled column that enters as a number.
     """
 
     formula: Formula
@@ -52,6 +54,7 @@ class Covariates:
     scale: np.ndarray
     notes: list[str]
     ranges: dict[str, list[float]]
+    codebooks: dict[str, Levels]
     _inputs: dict[str, Input] = field(repr=False)
     _layout: Layout = field(repr=False)
 
@@ -101,7 +104,8 @@ class Covariates:
         refuse_collinear(matrix[:, :n_ordinary], formula.intercept, layout.ordinary, empty)
         notes = _notes(formula, inputs, values, empty)
         ranges = _ranges(formula, inputs, patterns)
-        return cls(formula, centre, scale, notes, ranges, inputs, layout), index, matrix
+        codebooks = learn_codebooks(columns, _roles(formula, inputs)["number"])
+        return cls(formula, centre, scale, notes, ranges, codebooks, inputs, layout), index, matrix
 
     def encode(self, frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         """Return each row's pattern, as int32, and the float32 values [pattern, column].
@@ -109,7 +113,8 @@ class Covariates:
         Args:
             frame: Any table that has the formula's variables, with none missing.
         """
-        index, patterns = distinct_patterns(covariate_columns(frame, self.formula.variables))
+        columns = covariate_columns(frame, self.formula.variables)
+        index, patterns = distinct_patterns(recoded(columns, self.codebooks))
         matrix = empty_matrix(len(patterns), self._layout.width)
         if len(patterns):
             values = {label: one.values(patterns) for label, one in self._inputs.items()}
@@ -213,6 +218,7 @@ class Covariates:
             "scale": self.scale.tolist(),
             "notes": list(self.notes),
             "ranges": self.ranges,
+            "codebooks": {name: one.to_json() for name, one in self.codebooks.items()},
         }
 
     @classmethod
@@ -234,8 +240,9 @@ class Covariates:
             centre, scale = (np.array(saved[key], float) for key in ("centre", "scale"))
             if not len(centre) == len(scale) == layout.width:
                 raise ValueError("the scales do not fit the columns")
-            ranges = dict(saved.get("ranges", {}))
-            return cls(formula, centre, scale, list(saved["notes"]), ranges, inputs, layout)
+            notes, ranges = list(saved["notes"]), dict(saved.get("ranges", {}))
+            codebooks = {k: Levels.from_json(one) for k, one in saved.get("codebooks", {}).items()}
+            return cls(formula, centre, scale, notes, ranges, codebooks, inputs, layout)
         except InputError:
             raise
         except (KeyError, TypeError, AttributeError, ValueError) as error:

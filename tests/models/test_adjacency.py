@@ -7,6 +7,7 @@ import pytest
 from jaxrr import InputError
 from jaxrr.datasets import states
 from jaxrr.models.data.adjacency import read_adjacency
+from jaxrr.tables.spelling import Labelled
 
 NAMES = {1001: "Ash County, ZZ", 1003: "Elm County, ZZ", 1005: "Oak County, ZZ"}
 PAIRS = [(a, b) for a in NAMES for b in NAMES if abs(a - b) <= 2]
@@ -57,3 +58,14 @@ def test_us_states_by_code_postal_code_or_name(spelling):
     count, edges = neighbours("us-states", table.tolist())
     assert (count, len(edges)) == (51, 109)
     assert [one for one in edges if table["ME"] in one] == [{table["ME"], table["NH"]}]
+
+
+@pytest.mark.parametrize("codes", [(1, 2, 4), (4, 1, 2)], ids=["fips", "other"])
+def test_unsampled_states_of_a_labelled_column_are_known_by_name(codes):
+    labels = pd.Index(list(map(Labelled, ["Alabama", "Alaska", "Arizona"], codes)), dtype=object)
+    column = pd.Series(pd.Categorical.from_codes([0, 1, 2], labels, True), name="state")
+    areas, edges = read_adjacency("us-states", column)
+    pair = areas.codes(pd.Series(["Alabama", "Georgia"]))
+    assert len(areas) == 51 and sorted(pair) in edges.tolist()
+    if codes == (1, 2, 4):
+        assert list(areas.codes(pd.Series([1, 13]))) == list(pair)

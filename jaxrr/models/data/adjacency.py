@@ -14,8 +14,10 @@ from jaxrr.datasets.geography import state_adjacency, states
 from jaxrr.errors import InputError, listed
 from jaxrr.tables import TableFile, as_frame
 from jaxrr.tables.labels import UNSEEN, Levels
+from jaxrr.tables.spelling import Labelled, code_of
 
 US_STATES = "us-states"
+_STATE_SPELLINGS = ["name", "abbreviation", "fips"]
 
 
 def read_adjacency(adjacency: Any, column: pd.Series) -> tuple[Levels, np.ndarray]:
@@ -25,7 +27,9 @@ def read_adjacency(adjacency: Any, column: pd.Series) -> tuple[Levels, np.ndarra
     Where the adjacency names its areas in several ways, the way that fits the data is taken.
     """
     sampled = Levels.of(column)
-    readings = [(pairs, Levels.of(pd.concat(pairs))) for pairs in _pairs(adjacency)]
+    of_states = isinstance(adjacency, str) and adjacency == US_STATES
+    ways = _state_pairs() if of_states else _pairs(adjacency)
+    readings = [(pairs, Levels.of(pd.concat(pairs))) for pairs in ways]
     matches = [np.array(areas.find_all(sampled.values, "The area")) for _, areas in readings]
     best = np.argmin([(places == UNSEEN).sum() for places in matches])
     (pairs, areas), places = readings[best], matches[best]
@@ -38,7 +42,7 @@ def read_adjacency(adjacency: Any, column: pd.Series) -> tuple[Levels, np.ndarra
     if len(set(places)) < len(places):
         twins = sampled.labels[pd.Index(places).duplicated(keep=False)]
         raise InputError(f"{listed(twins)} in {column.name!r} spell one area. Use one spelling.")
-    labels = list(areas.values)
+    labels = _state_labels(areas, sampled, places) if of_states else list(areas.values)
     for place, label in zip(places, sampled.values, strict=True):
         labels[place] = label
     edges = np.stack([areas.codes(end) for end in pairs], axis=1)
@@ -47,12 +51,29 @@ def read_adjacency(adjacency: Any, column: pd.Series) -> tuple[Levels, np.ndarra
     return Levels(tuple(labels)), np.unique(np.sort(edges, axis=1), axis=0)
 
 
+def _state_pairs() -> list[list[pd.Series]]:
+    """Names come first, since a labelled column's codes need not be FIPS codes."""
+    borders, table = state_adjacency(contiguous=False), states().set_index("fips", drop=False)
+    spellings = (table[name].astype(object) for name in _STATE_SPELLINGS)
+    return [[borders[end].astype(object).map(one) for end in borders] for one in spellings]
+
+
+def _state_labels(areas: Levels, sampled: Levels, places: np.ndarray) -> list[Any]:
+    """Where the sampled states are labelled FIPS codes, the others too have a label and a code."""
+    by_spelling = {
+        spelling: Labelled(spelling if isinstance(spelling, str) else name, fips)
+        for name, abbreviation, fips in states()[_STATE_SPELLINGS].to_numpy(object).tolist()
+        for spelling in (name, abbreviation, fips)
+    }
+    labelled = [by_spelling[area] for area in areas.values]
+    pairs = zip(sampled.values, places, strict=True)
+    coded = all(code_of(one) == labelled[at].code for one, at in pairs)
+    has_labels = any(isinstance(one, Labelled) for one in sampled.values)
+    return list(labelled if coded and has_labels else areas.values)
+
+
 def _pairs(adjacency: Any) -> list[list[pd.Series]]:
     """The two columns of pairs, for each way in which the adjacency names its areas."""
-    if isinstance(adjacency, str) and adjacency == US_STATES:
-        borders, table = state_adjacency(contiguous=False), states().set_index("fips", drop=False)
-        spellings = (table[name].astype(object) for name in ("fips", "abbreviation", "name"))
-        return [[borders[end].astype(object).map(one) for end in borders] for one in spellings]
     table = _table(adjacency)
     square = table.shape[1] > 2 and table.shape[1] - len(table) in (0, 1)
     if table.shape[1] < 2 or (square and table.iloc[:, 1:].isin([0, 1]).all(axis=None)):

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from jaxrr.errors import InputError, listed
+from jaxrr.formulas.codebooks import recoded
 from jaxrr.models.data.encoding import Encoding
 from jaxrr.tables import as_numbers
 from jaxrr.tables.labels import UNSEEN, Levels
@@ -43,6 +44,7 @@ def check_agreement(
                 _refuse_unlisted_areas(known, frame[name], what)
             elif name not in free and name != encoding.time:
                 _refuse_respelled(known, frame[name], what)
+    frame = recoded(frame, encoding.covariates.codebooks)
     for name, (low, high) in encoding.covariates.ranges.items():
         if name not in free and name != encoding.time:
             _refuse_far_values(low, high, frame[name], what)
