@@ -25,6 +25,7 @@ def predict(
     extrapolate: Annotated[
         Texts, text_option("Columns that may have values or labels unlike the survey's.")
     ] = None,
+    integrate: Annotated[Texts, text_option("Groups whose effects are averaged over.")] = None,
     difference: Annotated[
         str | None, text_option("Each domain less its like with COLUMN=LABEL.")
     ] = None,
@@ -57,9 +58,11 @@ def predict(
     model, table = load(fit), options.table_file(cells, sheet, decimal, encoding, header)
     if model.withheld:
         echo(f"Note: {withheld_note(model)}", err=True)
-    free = options.names(extrapolate)
+    free, averaged = options.names(extrapolate), options.names(integrate)
     if rows:
-        estimates = model.predict(table, extrapolate=free, level=level, seed=seed)
+        estimates = model.predict(
+            table, extrapolate=free, integrate=averaged, level=level, seed=seed
+        )
         options.deliver(estimates, out)
         return
     request: dict[str, Any] = {
@@ -68,6 +71,7 @@ def predict(
         "waves": options.labels(waves),
         "finite": finite,
         "extrapolate": free,
+        "integrate": averaged,
         "seed": seed,
     }
     if references or change:

@@ -15,6 +15,7 @@ from jaxrr.models.data.sample_sizes import SampleSizes
 from jaxrr.models.data.survey import Survey
 from jaxrr.models.estimates import checking, respondents
 from jaxrr.models.estimates.domains import Domains, summary_of, with_warning
+from jaxrr.models.estimates.integration import integrated_factors
 from jaxrr.models.estimates.poststratification import Request, domain_parts, joined, read_cells
 from jaxrr.models.estimates.raking import raked
 from jaxrr.models.inference.posterior import Posterior
@@ -126,6 +127,7 @@ class Fit:
         waves: Sequence[Any] | None = None,
         finite: bool | None = None,
         extrapolate: Extrapolate = (),
+        integrate: str | Sequence[str] = (),
         level: float = 0.95,
         seed: int = 0,
     ) -> pd.DataFrame:
@@ -139,8 +141,12 @@ class Fit:
         intervals, as is the default unless the counts are too small to be people.
         `extrapolate` names columns whose values may lie far outside the survey's, or whose labels
         may be new although some of the survey's are absent. True allows any number.
+        `integrate` names groups whose effects are averaged over, so that the cells need not have
+        them. That is done unasked for the `unit` and the `cluster`, if the cells lack them.
         """
-        request = self._request(self._table(cells, by, count), count, by, waves, extrapolate)
+        request = self._request(
+            self._table(cells, by, count), count, by, waves, extrapolate, integrate
+        )
         parts = self._parts(request, finite, seed)
         if rake is not None:
             parts = iter([raked(joined(list(parts)), rake)])
@@ -158,24 +164,33 @@ class Fit:
         waves: Sequence[Any] | None = None,
         finite: bool | None = None,
         extrapolate: Extrapolate = (),
+        integrate: str | Sequence[str] = (),
         seed: int = 0,
     ) -> Domains:
         """The draws behind `poststratify`, for differences, changes and anything else."""
-        request = self._request(self._table(cells, by, count), count, by, waves, extrapolate)
+        request = self._request(
+            self._table(cells, by, count), count, by, waves, extrapolate, integrate
+        )
         domains = joined(list(self._parts(request, finite, seed)))
         return domains if rake is None else raked(domains, rake)
 
     def predict(
-        self, rows: Any, *, extrapolate: Extrapolate = (), level: float = 0.95, seed: int = 0
+        self,
+        rows: Any,
+        *,
+        extrapolate: Extrapolate = (),
+        integrate: str | Sequence[str] = (),
+        level: float = 0.95,
+        seed: int = 0,
     ) -> pd.DataFrame:
         """The probability of each category for each row. `row` counts the rows from 0.
 
-        `extrapolate`, `level` and `seed` are as for `poststratify`.
+        `extrapolate`, `integrate`, `level` and `seed` are as for `poststratify`.
         """
         frame, time = self._table(rows, (), None, "the rows"), self.encoding.time
         numbered = frame.assign(**{" row": np.arange(len(frame))})
         by = [" row", *([time] if time else [])]
-        request = self._request(numbered, None, by, None, extrapolate)
+        request = self._request(numbered, None, by, None, extrapolate, integrate)
         table = summary_of(self._parts(request, False, seed), level, cv=False)
         return table.drop(columns="sample_size").rename(columns={" row": "row"})
 
@@ -238,13 +253,17 @@ class Fit:
         by: str | Sequence[str],
         waves: Sequence[Any] | None,
         extrapolate: Extrapolate,
+        integrate: str | Sequence[str],
     ) -> Request:
-        request = read_cells(self.encoding, cells, count, by, waves)
         # People and clusters that the survey never met are to be expected.
         sampled = self.settings.get("unit"), self.settings.get("cluster")
+        what = "the cells" if count else "the rows"
+        integrated = integrated_factors(self.encoding, cells, integrate, sampled, what)
+        encoding = self.encoding.without_groups(integrated)
+        request = read_cells(encoding, cells, count, by, waves)
         free = [*freed_columns(self.encoding, extrapolate), *sampled]
-        check_agreement(self.encoding, request.cells, "the cells" if count else "the rows", free)
-        return request
+        check_agreement(encoding, request.cells, what, free)
+        return request._replace(integrated=integrated)
 
     def _parts(self, request: Request, finite: bool | None, seed: int) -> Iterator[Domains]:
         known = "previous" in request.cells or self.without_previous is None

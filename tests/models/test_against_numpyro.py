@@ -118,8 +118,9 @@ def test_published_models_agree(family, longitudinal):
 def test_default_model_agrees():
     given = {"weights": "w", "area": "area", "time": "wave", "adjacency": EDGES}
     posterior = fitted(table("ordinal"), "ordinal", scaling="sample", calibrate=False, **given)
-    peer = peers.default(survey("ordinal", **given), *area_values(posterior.structure.model))
-    theirs = sampled(peer)
+    basis, profiles = area_values(posterior.structure.model)
+    theirs = sampled(peers.default(survey("ordinal", **given), basis, profiles))
+    theirs["spatial_effects"] = theirs["spatial_effects"] @ basis.T
     # jaxrr reports a coefficient as its mean over the steps. The first age is the last column.
     mean = theirs["coefficients_by_step"].mean(axis=-2, keepdims=True)
     theirs["coefficients_by_step"] = theirs["coefficients_by_step"] - mean

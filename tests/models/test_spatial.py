@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from jaxrr import InputError, datasets
+from jaxrr.core.priors.graph import Graph
 from jaxrr.models.data.adjacency import read_adjacency
 from jaxrr.models.spec import spatial
 
@@ -29,7 +30,7 @@ def test_the_published_basis_has_twenty_orthonormal_columns():
 
 def test_a_small_graph_gets_the_whole_scaled_icar_covariance_and_an_island_none():
     edges = grid_edges(4)
-    basis = spatial.smooth_basis(17, edges)
+    basis = spatial.smooth_basis(Graph.of(17, edges), 17)
     covariance = np.linalg.pinv(laplacian(16, edges))
     covariance /= np.exp(np.log(np.diag(covariance)).mean())
     np.testing.assert_allclose(basis[:16] @ basis[:16].T, covariance, atol=1e-10)
@@ -38,7 +39,7 @@ def test_a_small_graph_gets_the_whole_scaled_icar_covariance_and_an_island_none(
 
 def test_a_large_graph_gets_its_smoothest_directions():
     edges = grid_edges(20)
-    basis, matrix = spatial.smooth_basis(400, edges), laplacian(400, edges)
+    basis, matrix = spatial.smooth_basis(Graph.of(400, edges), 8), laplacian(400, edges)
     roughness = np.diag(basis.T @ matrix @ basis) / (basis**2).sum(axis=0)
     np.testing.assert_allclose(roughness, np.linalg.eigvalsh(matrix)[1 : 1 + basis.shape[1]])
 

@@ -44,7 +44,7 @@ def test_a_finished_folder_gives_its_results_whatever_the_classes_are_called(
 
 def test_the_revision_is_raised_whenever_results_change(tmp_path):
     """If this fails, raise `identity.REVISION`, and give the new figures under it."""
-    by_revision = {1: [0.0043956, 0.38459]}
+    by_revision = {1: [0.0043956, 0.38459], 2: [0.0043956, 0.38459]}
     metrics = run("model", tmp_path).metrics.loc["default", ["mse", "interval_score"]]
     np.testing.assert_allclose(metrics, by_revision[identity.REVISION], rtol=1e-3)
 

@@ -1,6 +1,7 @@
 """What a fit learns from its table, so that other tables can be read in the same way."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -55,6 +56,10 @@ class Encoding:
     def columns(self) -> list[str]:
         """Those that a table needs for predictions, apart from the wave."""
         return list(dict.fromkeys([*self.covariates.formula.variables, *self.grouped]))
+
+    def without_groups(self, factors: Collection[str]) -> "Encoding":
+        """The encoding of tables that need not have the groups of these factors."""
+        return replace(self, groups={k: v for k, v in self.groups.items() if k not in factors})
 
     def locate(self, frame: pd.DataFrame, what: str) -> Located:
         """Codes for a table whose waves, groups and areas may be new to the fit."""

@@ -68,9 +68,17 @@ class SampleSizes:
     def by_domain(self, cells: pd.DataFrame, waves: np.ndarray, domains: np.ndarray) -> pd.Series:
         """Missing where no table has the columns that set the domain apart."""
         cells, sizes = cells.assign(**{WAVE: waves}), np.full(domains.max() + 1, np.nan)
-        for table in self._tables_for(cells):
+        for table in self._summed_to(cells.columns)._tables_for(cells):
             sizes = np.fmin(sizes, table.by_domain(cells, domains))
         return pd.Series(sizes).astype("Int64" if np.isnan(sizes).any() else np.int64)
+
+    def _summed_to(self, columns: Collection[str]) -> "SampleSizes":
+        """Cells lack the columns of groups that are averaged over."""
+        tables = []
+        for table in self.tables:
+            if shared := [name for name in table.codes if name in columns]:
+                tables.append(table if len(shared) == len(table.codes) else table.margin(shared))
+        return SampleSizes(tuple(tables))
 
     def _tables_for(self, cells: pd.DataFrame) -> list[CountTable]:
         """If the cells are of women alone, a margin that sums over sex would count too many."""

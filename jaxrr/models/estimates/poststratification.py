@@ -11,6 +11,7 @@ from jaxrr.errors import InputError, listed
 from jaxrr.models.data.encoding import Encoding, Located
 from jaxrr.models.data.sample_sizes import SampleSizes
 from jaxrr.models.estimates.domains import RESULT_COLUMNS, Domains
+from jaxrr.models.estimates.integration import integration_over, without_groups
 from jaxrr.models.estimates.prediction import extended, lay_out, predict, with_own_noise
 from jaxrr.models.inference.labelling import previous_labels
 from jaxrr.models.inference.posterior import Posterior, thinned
@@ -28,6 +29,7 @@ class Request(NamedTuple):
     cells: pd.DataFrame  # a row for each wave, where the fit has waves
     counts: np.ndarray
     by: list[str]
+    integrated: Sequence[str] = ()  # the factors of the groups to average over
 
 
 def read_cells(
@@ -102,8 +104,9 @@ def domain_parts(
     posterior: Posterior, sizes: SampleSizes, request: Request, finite: bool | None, seed: int
 ) -> Iterator[Domains]:
     """The domains in order, some at a time, so that a summary need not hold all their draws."""
-    frame, counts, by = request
-    encoding, rng = posterior.structure.encoding, np.random.default_rng(seed)
+    frame, counts, by, integrated = request
+    structure = without_groups(posterior.structure, integrated)
+    encoding, rng = structure.encoding, np.random.default_rng(seed)
     cells = encoding.locate(frame, WHAT)
     if posterior.structure.has_previous:
         cells.index["previous"] = encoding.categories.codes(frame["previous"]) + 1
@@ -120,12 +123,18 @@ def domain_parts(
         # Counts that fall short of the sample are shares, or thousands, and not people.
         waves = 1 if encoding.time in by else len(np.unique(cells.index["wave"]))
         finite = counts.sum() * waves >= max(sample_sizes.sum(), len(keys) + 1)
-    structure, effects = extended(
-        posterior.structure, thinned(posterior.draws, MOST_DRAWS), cells, rng
-    )
+    averaged = [term for term in posterior.structure.model.terms if term.factor in integrated]
+    names = {term.name for term in structure.model.terms}
+    held = {name: one for name, one in posterior.draws.effects.items() if name in names}
+    kept = thinned(posterior.draws._replace(effects=held), MOST_DRAWS)
+    structure, effects = extended(structure, kept, cells, rng)
+    integration = None
+    if averaged:
+        integration = integration_over(averaged, kept, structure.with_values(cells.values))
     start, draws = 0, len(next(iter(effects.values())))
     for part in lay_out(structure, cells, counts, domains, draws):
-        shares, inside = predict(part, effects), slice(start, start + len(part.sizes))
+        shares = predict(part, effects, integration)
+        inside = slice(start, start + len(part.sizes))
         start = inside.stop
         yield Domains(
             keys[inside],

@@ -12,6 +12,7 @@ from jaxrr.core.model import Model, Position
 from jaxrr.core.prediction import Population, domain_totals
 from jaxrr.models.data.encoding import Located
 from jaxrr.models.data.records import bucket_size, combinations, padded
+from jaxrr.models.estimates.integration import Integration
 from jaxrr.models.spec.profiles import with_borrowed_profiles
 from jaxrr.models.spec.structure import Structure, as_floats
 from jaxrr.platforms import ACCELERATOR, CPU
@@ -82,15 +83,19 @@ def _tiled(index: dict[str, np.ndarray], counts: np.ndarray, domains: np.ndarray
     )
 
 
-def predict(part: Part, effects: dict[str, np.ndarray]) -> Shares:
+def predict(
+    part: Part, effects: dict[str, np.ndarray], integration: Integration | None = None
+) -> Shares:
     """`effects` have one leading axis of draws."""
     draws = len(next(iter(effects.values())))
     width = min(DRAWS_AT_ONCE, bucket_size(draws, least=16))
-    batches = {
-        name: padded(one, draws + -draws % width).reshape(-1, width, *one.shape[1:])
-        for name, one in effects.items()
-    }
-    totals = compiled(domain_totals)(Position(batches, {}), part.model, part.population)
+    rules, roots = integration or Integration((), {})
+    effects, roots = jax.tree.map(
+        lambda one: padded(one, draws + -draws % width).reshape(-1, width, *one.shape[1:]),
+        (effects, roots),
+    )
+    position = Position(effects, {})
+    totals = compiled(domain_totals)(position, part.model, part.population, rules, roots)
     mean, variance = (
         np.moveaxis(np.asarray(one), 0, 2).reshape(*one.shape[1:3], -1)[
             : len(part.sizes), part.steps, :draws

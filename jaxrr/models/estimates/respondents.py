@@ -116,7 +116,7 @@ def answer_shares(
     fit: "Fit", survey: Survey, request: Request, arms: np.ndarray, seed: int
 ) -> Iterator[Domains]:
     """Shares of what would be *said* in domains that one column numbers, with sampling noise."""
-    randomizer, (frame, counts, [column]) = survey.encoding.randomizer, request
+    randomizer, (frame, counts, [column], _) = survey.encoding.randomizer, request
     assert randomizer is not None
     by_arm = Request(frame.assign(**{_ARM: arms}), counts, [column, _ARM])
     truths = joined(list(domain_parts(fit.posterior, fit.sample_sizes, by_arm, False, seed)))

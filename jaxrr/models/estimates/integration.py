@@ -1,0 +1,148 @@
+"""Which groups a prediction averages over, and the quadrature that does it."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import NamedTuple, cast
+
+import numpy as np
+import pandas as pd
+from scipy.special import poch, stdtrit
+
+from jaxrr.core.integration import Quadrature, Roots
+from jaxrr.core.model import Model, Position
+from jaxrr.core.priors.correlated import Correlated
+from jaxrr.core.priors.independent import StudentT
+from jaxrr.core.priors.precisions import Markov
+from jaxrr.core.terms import INTERCEPT, Term
+from jaxrr.errors import InputError, listed
+from jaxrr.models.data.encoding import Encoding
+from jaxrr.models.spec.structure import Structure
+from jaxrr.tables.columns import matching_columns
+
+# The trapezoid rule converges geometrically for smooth integrands. Unlike Gauss-Hermite's, its
+# nodes grow only in proportion to the SD. These give an error of about 1e-5 in a probability.
+LOGIT_STEP, NORMAL_STEP, SINH_STEP = 1.2, 1.0, 0.25
+TAIL, FARTHEST_T = 1e-5, 1e4
+WIDEST_SD = 50  # past this, no more nodes are added
+
+
+class Integration(NamedTuple):
+    """The rules, and the draws of the covariances that scale them."""
+
+    rules: tuple[Quadrature, ...]
+    roots: Roots
+
+
+def integrated_factors(
+    encoding: Encoding,
+    frame: pd.DataFrame,
+    integrate: str | Sequence[str],
+    sampled: Collection[str | None],
+    what: str,
+) -> list[str]:
+    """The factors of the groups to average over. Any other group that the table lacks is refused.
+
+    Args:
+        encoding: what the fit learnt from the survey.
+        frame: the cells or rows to predict for.
+        integrate: groups, or columns of groups, that the user names.
+        sampled: the columns of the unit and the cluster, which a population need not have.
+        what: the table's name, for messages.
+    """
+    named = {integrate} if isinstance(integrate, str) else set(integrate or ())
+    groups = {factor: one for factor, one in encoding.groups.items() if factor != "area"}
+    known = {name for one in groups.values() for name in (one.name, *one.levels)} - {encoding.area}
+    if strangers := named - known:
+        raise InputError(
+            f"`integrate` has {listed(strangers)}, but must name groups of the formula other than "
+            f"the area. This fit has {listed(sorted(known), 20) or 'none'}."
+        )
+    # These are supplied, or asked for, elsewhere.
+    others = {encoding.time, encoding.area, *encoding.covariates.formula.variables}
+    factors = []
+    for factor, group in groups.items():
+        lacking = [name for name in group.levels if not matching_columns(list(frame), name)]
+        if named & {group.name, *group.levels} or any(name in sampled for name in lacking):
+            factors.append(factor)
+        elif lacking := [name for name in lacking if name not in others]:
+            raise InputError(
+                f"There is no column {listed(lacking)} in {what}, and the fit has effects of "
+                f"{group.name}. Add it, or to average over those effects, give "
+                f"integrate={lacking[0]!r} or --integrate {lacking[0]}."
+            )
+    return factors
+
+
+def without_groups(structure: Structure, factors: Collection[str]) -> Structure:
+    """The structure less these groups and their terms."""
+    model = structure.model
+    terms = tuple(term for term in model.terms if term.factor not in factors)
+    if not terms:
+        raise InputError("The model has only the groups to average over. Give it an intercept.")
+    kept = {name: one for name, one in model.factors.items() if name not in factors}
+    model = replace(model, terms=terms, factors=kept)
+    return replace(structure, encoding=structure.encoding.without_groups(factors), model=model)
+
+
+def integration_over(terms: Sequence[Term], draws: Position, model: Model) -> Integration:
+    """One rule for the sum of the Gaussian terms, and one for each term with heavy tails.
+
+    Args:
+        terms: those to average over.
+        draws: with one leading axis.
+        model: with the covariate patterns of the cells, whose slopes set how many nodes it takes.
+    """
+    roots = {term.name: _root(term, draws.hypers[term.name]) for term in terms}
+
+    def rule(own: list[Term], df: float | None) -> Quadrature:
+        sd = np.sqrt(sum(_greatest_variance(term, roots[term.name], model) for term in own))
+        sd = np.clip(sd, 0.1, WIDEST_SD)
+        nodes, weights = _normal_rule(sd) if df is None else _student_rule(df, sd)
+        slopes = tuple((term.name, term.slopes) for term in own)
+        return Quadrature(nodes.astype(np.float32), weights.astype(np.float32), slopes)
+
+    heavy = [term for term in terms if not term.prior.gaussian]
+    rules = [rule([term], float(np.asarray(cast(StudentT, term.prior).df))) for term in heavy]
+    if gaussian := [term for term in terms if term.prior.gaussian]:
+        rules.append(rule(gaussian, None))
+    return Integration(tuple(rules), roots)
+
+
+def _root(term: Term, hyper: dict) -> np.ndarray:
+    if len(term.slopes) > 1:
+        return cast(Correlated, term.prior).roots(hyper)[:, None]
+    precision = cast(Markov, term.prior.precision(hyper, np.zeros((1, 1, 1))))
+    return np.sqrt(np.asarray(precision.variance, np.float32))[..., None]
+
+
+def _greatest_variance(term: Term, root: np.ndarray, model: Model) -> float:
+    """A bound over all cells and draws."""
+    reach = [
+        1.0
+        if slope == INTERCEPT
+        else np.abs(np.asarray(model.factors[slope.factor].multipliers)[:, slope.column]).max()
+        for slope in term.slopes
+    ]
+    return np.square(np.array(reach) @ np.abs(root)).sum(axis=-1).max()
+
+
+def _normal_rule(sd: float) -> tuple[np.ndarray, np.ndarray]:
+    # A rare answer's chance comes mostly from effects that lie `sd` deviations out.
+    nodes = _grid(4 + min(sd, 2), min(NORMAL_STEP, LOGIT_STEP / sd))
+    density = np.exp(-(nodes**2) / 2)
+    return nodes, density / density.sum()
+
+
+def _student_rule(df: float, scale: float) -> tuple[np.ndarray, np.ndarray]:
+    """Even steps in asinh(t), so that few nodes reach far. The last two hold the tails beyond."""
+    step = min(SINH_STEP, LOGIT_STEP / scale)
+    grid = _grid(np.arcsinh(min(stdtrit(df, 1 - TAIL), FARTHEST_T)), step)
+    nodes, peak = np.sinh(grid), poch(df / 2, 0.5) / np.sqrt(df * np.pi)
+    weights = step * np.cosh(grid) * peak * (1 + nodes**2 / df) ** (-(df + 1) / 2)
+    weights[[0, -1]] += (1 - weights.sum()) / 2
+    return nodes, weights
+
+
+def _grid(reach: float, step: float) -> np.ndarray:
+    count = int(np.ceil(reach / step))
+    return step * np.arange(-count, count + 1)
