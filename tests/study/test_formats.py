@@ -14,7 +14,13 @@ from tests.study.stored_studies import POPULATION, STORED, among_the_young, run
 
 EXPECTED = pd.read_csv(STORED / "expected.csv", index_col=0)
 MANIFESTS = json.loads((STORED / "manifests.json").read_text())
-as_released = pytest.mark.skipif(identity.REVISION > 1, reason="the models have changed since")
+as_released = pytest.mark.usefixtures("first_revision")
+
+
+@pytest.fixture
+def first_revision(monkeypatch):
+    """The stored studies' terms and priors are still today's, so their digests can be checked."""
+    monkeypatch.setattr(identity, "REVISION", 1)
 
 
 def copy(name, tmp_path):
@@ -116,7 +122,7 @@ def test_another_study_is_refused_after_the_models_change(
         run("model", copy(name, tmp_path), **change)
 
 
-@pytest.mark.parametrize("name", [pytest.param("format-1", marks=as_released), "format-2"])
+@pytest.mark.parametrize("name", ["format-1", "format-2"])
 @pytest.mark.parametrize(
     "setting",
     [
@@ -132,6 +138,7 @@ def test_another_study_is_refused_after_the_models_change(
         {"formula": "gad2 ~ race"},
     ],
 )
+@as_released
 def test_a_model_with_another_setting_is_refused(name, setting, tmp_path):
     with pytest.raises(InputError, match="differs in its 'estimators'"):
         run("model", copy(name, tmp_path), estimators={"default": setting})
