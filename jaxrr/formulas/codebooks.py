@@ -6,6 +6,7 @@ import pandas as pd
 
 from jaxrr.formulas.scope import has_codes, is_categorical
 from jaxrr.tables.labels import UNSEEN, Levels
+from jaxrr.tables.spelling import Labelled, value_key
 
 
 def learn_codebooks(columns: pd.DataFrame, numbers: Iterable[str]) -> dict[str, Levels]:
@@ -34,11 +35,13 @@ def recoded(frame: pd.DataFrame, codebooks: Mapping[str, Levels]) -> pd.DataFram
     return frame.assign(**changed) if changed else frame
 
 
-def _recoded(column: pd.Series, codebook: Levels) -> pd.Series | pd.Categorical:
-    places = codebook.codes(column, unseen="mark")
-    if (unseen := places == UNSEEN).any() and not has_codes(column):
-        numbers = pd.to_numeric(column.astype(object), errors="coerce")
-        if numbers.notna().all():
-            return numbers
-    codebook.refuse_unseen(column, unseen)
-    return pd.Categorical.from_codes(places, pd.Index(codebook.values, dtype=object), ordered=True)
+def _recoded(column: pd.Series, codebook: Levels) -> pd.Categorical:
+    unseen = column[codebook.codes(column, unseen="mark") == UNSEEN]
+    numbers = tuple(filter(_is_bare_number, Levels.of(unseen).values))
+    known = Levels(codebook.values + numbers)
+    labels = pd.Index(known.values, dtype=object)
+    return pd.Categorical.from_codes(known.codes(column), labels, ordered=True)
+
+
+def _is_bare_number(value: object) -> bool:
+    return not isinstance(value, Labelled) and isinstance(value_key(value), int | float)
