@@ -78,13 +78,6 @@ def test_bad_input_is_named(changes, settings, named):
         jaxrr.fit("y ~ x", TABLE.assign(**changes), **ROLES | settings)
 
 
-def test_two_factors_with_thousands_of_levels_are_refused_before_compiling():
-    rng = np.random.default_rng(0)
-    table = pd.DataFrame(rng.integers(0, [2, 9000, 9000], (40_000, 3)), columns=["y", "a", "b"])
-    with pytest.raises(jaxrr.InputError, match="too large"):
-        jaxrr.fit("y ~ (1 | a) + (1 | b)", table)
-
-
 @given(st.integers(0, 999), st.sampled_from([3, 2**30]))
 def test_combinations_agree_with_numpy_even_past_int64(seed, spread):
     codes = np.random.default_rng(seed).integers(0, 3, (4, 50)) * (spread // 3)

@@ -1,7 +1,8 @@
 """The files in `stored` were written once, from invented data, and are never written anew.
 
 `format-2.nc` is `format-1.nc` saved again with its group effects, so the two share their
-predictions. `format-2-screened.nc` has `(1 | id)` as its SD alone.
+predictions. `format-2-screened.nc` has `(1 | id)` as its SD alone. `format-2-terms.nc` has slopes,
+a smooth, an offset, heavy tails and a field.
 """
 
 import dataclasses
@@ -24,7 +25,7 @@ from pandas.testing import assert_frame_equal
 import jaxrr
 from jaxrr import InputError
 from jaxrr.core.likelihoods import categorical as families
-from jaxrr.core.priors import hyperpriors
+from jaxrr.core.priors import correlated, hyperpriors, independent, spatial
 from jaxrr.core.priors import over_waves as priors
 from jaxrr.models.output import distributions, migration, netcdf, schema
 from tests.models.small_fits import AREAS, STORED, cells, invented_fit, stored_fit, survey
@@ -100,7 +101,9 @@ def test_the_migration_gives_the_stored_description_of_format_2():
     np.testing.assert_equal(outline(migration.migrated(first)), outline(second))
 
 
-@pytest.mark.parametrize("path", [FORMAT_2, SCREENED], ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "path", [FORMAT_2, SCREENED, FOLDER / "format-2-terms.nc"], ids=lambda path: path.name
+)
 def test_the_names_that_are_written_are_those_of_the_stored_files(path):
     written, stored = schema.write_fit(jaxrr.load(path)), netcdf.read(path)[1]
     np.testing.assert_equal(outline(written), outline(stored))
@@ -139,11 +142,15 @@ def test_a_fit_comes_back_whole(tmp_path, settings):
     np.testing.assert_equal(loaded.settings, fit.settings)
 
 
-@pytest.mark.parametrize("module", [families, hyperpriors, priors])
+@pytest.mark.parametrize(
+    "module", [families, hyperpriors, priors, independent, correlated, spatial]
+)
 def test_every_family_and_prior_is_saved_with_all_its_fields(module):
     saved = {kind.build: {*kind.attributes.values()} for kind in distributions.KINDS.values()}
     for kind in filter(dataclasses.is_dataclass, vars(module).values()):
-        assert saved[kind] == {field.name for field in dataclasses.fields(kind)}
+        # A correlation's hyperprior is worked out from its LKJ prior, and so is never saved.
+        if kind.__module__ == module.__name__ and kind is not hyperpriors.Correlation:
+            assert saved[kind] == {field.name for field in dataclasses.fields(kind)}
 
 
 def test_the_file_is_netcdf_and_ends_with_the_checksum_of_the_rest(tmp_path):

@@ -124,7 +124,7 @@ def _write_posterior(posterior: Posterior) -> Description:
         "times": model.times,
         "centred": structure.centred,
         "shrunk_factors": list(structure.baselines),
-        "fields": list(structure.fields),
+        **({"fields": list(structure.fields)} if structure.fields else {}),
         "factors": [
             {"name": name, "levels": factor.levels, "basis": factor.values}
             for name, factor in model.factors.items()
@@ -171,13 +171,14 @@ def _read_posterior(saved: Description, encoding: Encoding) -> Posterior:
 
 
 def _write_term(term: Term, draws: Position) -> Description:
+    slopes = [None if one == INTERCEPT else one.column for one in term.slopes]
     return {
         "name": term.name,
         "factor": term.factor,
         "columns": None if term.columns is None else list(term.columns),
         "by_wave": term.by_wave,
         "by_step": term.by_step,
-        "slopes": [None if one == INTERCEPT else one.column for one in term.slopes],
+        **({} if slopes == [None] else {"slopes": slopes}),
         "prior": write_distribution(term.prior),
         "effects": _array(draws.effects.get(term.name)),
         "hyperparameters": write_hyperparameters(term.prior, draws.hypers[term.name]),
