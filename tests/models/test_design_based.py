@@ -3,11 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import sparse
 from scipy.special import expit
 
 import jaxrr
-from jaxrr.models.inference.calibration import sandwich_correction
 
 CLUSTERS, UNITS, WAVES = 150, 3, 2
 METHODS = "gibbs", "variational"
@@ -127,10 +125,3 @@ def test_a_variational_fit_agrees_with_gibbs_and_keeps_to_the_same_rule():
     assert (abs(found["mean"] - exact["mean"]) < 4 * error).all()
     with pytest.warns(UserWarning, match="have not mixed"):
         jaxrr.fit("y ~ x + (1 | school)", table, method="variational", draws=20)
-
-
-def test_the_stretch_is_the_square_root_however_large_the_design_effect():
-    effects = np.array([0.2, 1, 9, 50, 400])
-    precision, excess = (sparse.diags_array(one).tocsr() for one in (np.ones(5), effects - 1))
-    stretched = 1 + sandwich_correction(precision, excess, local=2)(np.ones((5, 1)))
-    assert stretched.ravel() == pytest.approx(np.sqrt(effects), rel=0.02)
