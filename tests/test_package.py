@@ -37,7 +37,7 @@ def test_imports_run_downward(part):
 
 def test_importing_starts_no_backend_and_changes_no_setting():
     script = """
-import os, jax
+import os, jax, threadpoolctl  # which sets a variable of its own
 before, environment = dict(jax.config.values), dict(os.environ)
 import jaxrr
 jaxrr.fit, jaxrr.simulate, jaxrr.prevalence, jaxrr.load, jaxrr.random.polya_gamma

@@ -1,7 +1,7 @@
 """Randomizing devices: each design is a matrix of P(answer | truth) for each arm of a survey."""
 
 from jaxrr.designs.arms import ByArm, ByRow, CheaterDetection, LieDetector, UnrelatedUnknown
-from jaxrr.designs.base import Design, Device
+from jaxrr.designs.base import Design, Randomization
 from jaxrr.designs.binary import (
     Crosswise,
     Direct,
@@ -23,7 +23,7 @@ __all__ = [
     "CheaterDetection",
     "Crosswise",
     "Design",
-    "Device",
+    "Randomization",
     "Direct",
     "Disguised",
     "Forced",

@@ -10,7 +10,7 @@ import pandas as pd
 
 from jaxrr.designs.base import (
     Design,
-    Device,
+    Randomization,
     check_design,
     check_identified,
     label_key,
@@ -52,12 +52,12 @@ class TwoGroup(Design):
         raise NotImplementedError
 
     @property
-    def device(self) -> Device:
+    def device(self) -> Randomization:
         p = np.array(list(self.p.values()))
         at_zero, at_one = (yes_or_no(*self.chances_of_yes(p, extra)) for extra in (0, 1))
-        return Device(at_zero, at_one - at_zero)
+        return Randomization(at_zero, at_one - at_zero)
 
-    def arms(self, frame: pd.DataFrame) -> tuple[Device, np.ndarray]:
+    def arms(self, frame: pd.DataFrame) -> tuple[Randomization, np.ndarray]:
         check_identified(self.device)
         return self.device, _arm_of_rows(frame, self.arm, list(self.p))
 
@@ -121,7 +121,7 @@ class ByArm(Design):
         check_identified(self.device)
 
     @property
-    def device(self) -> Device:
+    def device(self) -> Randomization:
         return _stacked([design.device for design in self.designs.values()])
 
     @property
@@ -136,7 +136,7 @@ class ByArm(Design):
     def spellings(self) -> Mapping[Any, int]:
         return dict(pair for design in self.designs.values() for pair in design.spellings.items())
 
-    def arms(self, frame: pd.DataFrame) -> tuple[Device, np.ndarray]:
+    def arms(self, frame: pd.DataFrame) -> tuple[Randomization, np.ndarray]:
         return self.device, _arm_of_rows(frame, self.arm, list(self.designs))
 
 
@@ -155,7 +155,7 @@ class ByRow(Design):
         return f"ByRow({self.kind.__name__}{settings})"
 
     @property
-    def device(self) -> Device:
+    def device(self) -> Randomization:
         raise InputError(f"{self} has no device until it meets a table. Use ByArm without one.")
 
     @property
@@ -166,7 +166,7 @@ class ByRow(Design):
     def columns(self) -> tuple[str, ...]:
         return tuple(one for one in self.parameters.values() if isinstance(one, str))
 
-    def arms(self, frame: pd.DataFrame) -> tuple[Device, np.ndarray]:
+    def arms(self, frame: pd.DataFrame) -> tuple[Randomization, np.ndarray]:
         columns = {name: one for name, one in self.parameters.items() if isinstance(one, str)}
         frame = require_columns(frame, list(columns.values()))
         settings = pd.DataFrame(
@@ -184,8 +184,8 @@ class ByRow(Design):
         return _stacked(devices), arm.fillna(-1).to_numpy(int)
 
 
-def _stacked(devices: Sequence[Device]) -> Device:
-    return Device(*(np.concatenate(parts) for parts in zip(*devices, strict=True)))
+def _stacked(devices: Sequence[Randomization]) -> Randomization:
+    return Randomization(*(np.concatenate(parts) for parts in zip(*devices, strict=True)))
 
 
 def _check_labels(arms: Mapping[Any, Any]) -> None:

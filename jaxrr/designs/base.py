@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 YES_AND_NO = {0: 0, "no": 0, "n": 0, 1: 1, "yes": 1, "y": 1}
 
 
-class Device(NamedTuple):
+class Randomization(NamedTuple):
     """P(answer | truth) as `base + extra * slope`, both shaped [arm, answer, truth].
 
     `extra` is the second unknown of a two-group design, in [0, 1]; other designs have a slope of
@@ -39,7 +39,7 @@ class Design:
         return re.sub(r"(?<=[=:( ])0\.\d{7,}\b", lambda found: f"{float(found[0]):.6g}", repr(self))
 
     @property
-    def device(self) -> Device:
+    def device(self) -> Randomization:
         raise NotImplementedError
 
     @property
@@ -61,7 +61,7 @@ class Design:
         """Those that `arms` reads."""
         return () if (arm := vars(self).get("arm")) is None else (arm,)
 
-    def arms(self, frame: pd.DataFrame) -> tuple[Device, np.ndarray]:
+    def arms(self, frame: pd.DataFrame) -> tuple[Randomization, np.ndarray]:
         """The device, and each row's arm in it: -1 where that is missing."""
         return self.device, np.zeros(len(frame), int)
 
@@ -147,7 +147,7 @@ def check_design(design: Any) -> None:
         raise InputError(f"`design` must be like jaxrr.designs.Warner(0.8), not {design!r}.")
 
 
-def is_identified(device: Device, arms: np.ndarray | slice = slice(None)) -> bool:
+def is_identified(device: Randomization, arms: np.ndarray | slice = slice(None)) -> bool:
     """Whether enough answers in these arms would tell the trait from any second unknown."""
     if not device.slope.any():
         return True
@@ -156,7 +156,7 @@ def is_identified(device: Device, arms: np.ndarray | slice = slice(None)) -> boo
     return np.linalg.matrix_rank(np.stack(changes), tol=1e-9) == 2
 
 
-def check_identified(device: Device) -> None:
+def check_identified(device: Randomization) -> None:
     if not is_identified(device):
         raise InputError(
             "This design has two unknowns, so it needs two groups with different values of p,"
@@ -164,7 +164,7 @@ def check_identified(device: Device) -> None:
         )
 
 
-def check_arms_answered(device: Device, answered: np.ndarray) -> None:
+def check_arms_answered(device: Randomization, answered: np.ndarray) -> None:
     """`answered` is True for each arm that has an answer."""
     if answered.any() and not is_identified(device, answered):
         raise InputError(

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from jaxrr.designs.base import YES_AND_NO, Design, Device, probability, yes_or_no
+from jaxrr.designs.base import YES_AND_NO, Design, Randomization, probability, yes_or_no
 from jaxrr.errors import InputError
 
 
@@ -29,10 +29,10 @@ class Binary(Design):
         raise NotImplementedError
 
     @property
-    def device(self) -> Device:
+    def device(self) -> Randomization:
         slope, intercept = self.line
         base = yes_or_no(intercept, round(slope + intercept, 15))
-        return Device(base, np.zeros_like(base))
+        return Randomization(base, np.zeros_like(base))
 
 
 @dataclass(frozen=True)

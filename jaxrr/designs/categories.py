@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from jaxrr.designs.base import Design, Device, label_key, probability
+from jaxrr.designs.base import Design, Randomization, label_key, probability
 from jaxrr.errors import InputError, listed
 
 MOST_CATEGORIES = 50
@@ -41,9 +41,9 @@ class Matrix(Design):
         return cls((1 - forced.sum()) * np.eye(len(forced)) + forced[:, None], labels)
 
     @property
-    def device(self) -> Device:
+    def device(self) -> Randomization:
         base = np.array(self.chances)[None]
-        return Device(base, np.zeros_like(base))
+        return Randomization(base, np.zeros_like(base))
 
     @property
     def truths(self) -> tuple[Hashable, ...]:

@@ -54,7 +54,7 @@ def refuse_numbers_as_text(column: pd.Series) -> None:
             f"column {column.name!r} holds numbers as text ({listed(labels)}). For one slope, "
             f"write as.numeric({quoted(column.name)}); for categories, write {as_factor}."
         )
-    if numeric.sum() > max(_FEW_VALUES, 4 * (~numeric).sum()):
+    if numeric.sum() > max(_FEW_VALUES, 4 * int((~numeric).sum())):
         raise InputError(
             f"column {column.name!r} holds numbers as text, because of {listed(labels[~numeric])}. "
             f"Declare those missing or recode them; for categories, write {as_factor}."

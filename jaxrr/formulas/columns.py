@@ -96,7 +96,7 @@ def empty_cells(inputs: Sequence[Input], values: Mapping[str, np.ndarray]) -> li
     seen[tuple(values[one.label] for one in sizes)] = True
     return [
         ":".join(one.part_name(part, sizes[one]) for one, part in zip(sizes, cell, strict=True))
-        for cell in np.argwhere(~seen)
+        for cell in np.argwhere(~seen).tolist()
     ]
 
 

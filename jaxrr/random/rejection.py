@@ -63,4 +63,4 @@ def as_floats(*arrays: jax.typing.ArrayLike) -> list[Array]:
         The arrays in the order given, in the type to which JAX promotes them with a Python float.
     """
     dtype = jnp.result_type(float, *arrays)
-    return jnp.broadcast_arrays(*(jnp.asarray(array, dtype) for array in arrays))
+    return list(jnp.broadcast_arrays(*(jnp.asarray(array, dtype) for array in arrays)))

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxrr.designs import Design, Device
+from jaxrr.designs import Design, Randomization
 from jaxrr.errors import InputError
 
 WEAKEST_PRIOR, STRONGEST_PRIOR = 1e-3, 1e9
@@ -28,7 +28,7 @@ class Model(NamedTuple):
         return 2 if self.square else self.matrix.shape[2] - 1
 
 
-def describe(design: Design, device: Device, prior: Any) -> Model:
+def describe(design: Design, device: Randomization, prior: Any) -> Model:
     """A Beta prior is given as (a, b), and is kept in the order of the truths, as (b, a)."""
     if design.extra == "compliance":
         cheating, complying = device.matrix(0), device.matrix(1)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from jaxrr.designs import Design, Device
+from jaxrr.designs import Design, Randomization
 from jaxrr.errors import InputError, listed
 from jaxrr.survey.weights import checked_frequencies, checked_weights, effective_size, row_number
 from jaxrr.tables import Missing, as_frame, as_numbers, empty_rows, require_columns
@@ -20,7 +20,7 @@ TOTAL = re.compile(r"(?i)\b(totals?|sum|all|overall)\b")
 
 class Tally(NamedTuple):
     counts: np.ndarray  # [group, arm, answer]; with weights they sum to the effective size
-    device: Device
+    device: Randomization
     groups: pd.DataFrame  # a row of labels for each group, with no columns if there is just one
     answered: np.ndarray
     missing: np.ndarray
@@ -149,7 +149,7 @@ class _Rows:
         return Tally(counts, self.device, self.labels, answered[1:], missing[1:], missing[0])
 
 
-def _from_array(counts: np.ndarray, device: Device, index: Any) -> Tally:
+def _from_array(counts: np.ndarray, device: Randomization, index: Any) -> Tally:
     arms, choices = device.base.shape[:2]
     one_group = (choices,) if arms == 1 else (arms, choices)
     many = counts.shape[1:] == one_group and len(counts) > 0

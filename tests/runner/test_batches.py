@@ -28,13 +28,13 @@ def test_a_float64_scope_reaches_the_workers():
 
 @given(st.integers(1, 500), st.integers(1, 200))
 def test_an_accelerator_takes_what_fits_in_even_batches(jobs, fitting):
-    class Device:
+    class Randomization:
         def memory_stats(self):
             return {"bytes_limit": (fitting + 0.5) / 0.7}
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(batches, "on_cpu", lambda: False)
-        patch.setattr(jax, "local_devices", lambda: [Device()])
+        patch.setattr(jax, "local_devices", lambda: [Randomization()])
         width = batches.batch_width(jobs, job_bytes=1)
     assert width <= fitting and -(-jobs // width) == -(-jobs // fitting)
 

@@ -49,7 +49,7 @@ class Graph:
         upper = sparse.csr_array((np.ones(len(edges)), tuple(edges.T)), (areas, areas))
         parts, part = csgraph.connected_components(upper, directed=False)
         order = csgraph.reverse_cuthill_mckee((upper + upper.T).tocsr(), symmetric_mode=True)
-        reach = np.abs(np.diff(np.argsort(order)[edges], axis=1)).max(initial=LEAST_BAND)
+        reach = int(np.abs(np.diff(np.argsort(order)[edges], axis=1)).max(initial=LEAST_BAND))
         width = -(-areas // max(areas // reach, 1))
         bands = np.pad(order, (0, -areas % width), constant_values=-1).reshape(-1, width)
         variances = _marginal_variances(csgraph.laplacian(upper + upper.T), part, order, width)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from jaxrr.designs import Design
-from jaxrr.designs.base import Device, check_arms_answered
+from jaxrr.designs.base import Randomization, check_arms_answered
 from jaxrr.errors import DesignWarning, InputError, listed
 from jaxrr.models.data.records import Records
 from jaxrr.models.spec.settings import Roles
@@ -45,7 +45,7 @@ def check_answers(design: Design, randomizer: Randomizer, records: Records) -> N
     Covariates may give each arm its own prevalence, so arms are tested apart, except for those of
     a two-group design, which rests on their being alike.
     """
-    device = Device(randomizer.base, randomizer.slope)
+    device = Randomization(randomizer.base, randomizer.slope)
     counts = _effective_counts(records, *device.base.shape[:2])[None]
     answered = counts[0].any(axis=1)
     check_arms_answered(device, answered)

@@ -52,7 +52,9 @@ class Levels:
         column = as_column(column)
         places, values = distinct(column)
         counts = np.bincount(places[places >= 0], minlength=len(values))
-        used = [(v, n) for v, n in zip(values, counts, strict=True) if n and not is_blank(v)]
+        used = [
+            (v, n) for v, n in zip(values, counts.tolist(), strict=True) if n and not is_blank(v)
+        ]
         if is_ordered(column):
             return cls(tuple(value for value, _ in used))
         labels = _commonest_spellings(used)
