@@ -106,9 +106,13 @@ def pieces(plan: Plan) -> dict[Piece, tuple[int, int, int, int, int]]:
 def gram(plan: Plan, design: DesignMatrix, weights: Rows) -> Float[Array, "system entry"]:
     """Every piece of D'·diag(weights)·D, for each of the model's systems."""
     wanted, tables, products = pieces(plan), {}, {}
-    finest = {piece: max(filter(piece.is_margin_of, wanted)) for piece in wanted}
-    # The tables with most axes come first, so that the others can be their margins.
     plain = _Tables(plan, design, weights)
+    # A product is summed from a finer one, unless it is quicker to make than that sum.
+    finest = {
+        piece: piece if plain.is_elementwise(piece) else max(filter(piece.is_margin_of, wanted))
+        for piece in wanted
+    }
+    # The tables with most axes come first, so that the others can be their margins.
     for piece in sorted(sorted(set(finest.values())), key=lambda piece: -len(plain.axes(piece))):
         slopes = tuple(sorted(side.slope for side in piece[:2]))
         if slopes not in tables:
@@ -188,16 +192,18 @@ class _Tables:
         self.made[times, axes] = table
         return table
 
-    def _values_by_level(
-        self, side: Side, valued: str
-    ) -> Float[Array, "block level column"] | None:
-        """Another factor's values at each of the side's levels, if those levels decide them."""
+    def is_elementwise(self, piece: Piece) -> bool:
+        """Whether one side has values, and the levels of the other decide them."""
+        indicators, valued = sorted(piece[:2], key=lambda side: side.valued)
+        decided = valued.factor in (indicators.factor, *self.factors[indicators.factor].within)
+        return valued.valued and not indicators.valued and decided
+
+    def _values_by_level(self, side: Side, valued: str) -> Float[Array, "block level column"]:
+        """A factor's values at each level of a side that decides them."""
         factor, home = self.factors[side.factor], side.home
         values = jnp.asarray(self.factors[valued].values)
-        if valued in factor.within:
+        if valued != side.factor:
             values = take(values, factor.within[valued].parents)
-        elif valued != side.factor:
-            return None
         if not home or home == side.factor:
             return values[None] if not home else values[:, None]
         return values[factor.within[home].members]
@@ -212,10 +218,10 @@ class _Tables:
         small, large = sorted(piece[:2], key=lambda s: self.factors[s.factor].levels * s.valued)
         if not large.valued:
             return self.by(piece, first, second)
-        known = None if small.valued else self._values_by_level(small, large.factor)
         size = math.prod(self.design.sizes[axis] for axis in self.axes(piece))
         summed = self._finer(self.axes(piece) - {large.factor}, large.factor)
-        if known is not None:
+        if self.is_elementwise(piece):
+            known = self._values_by_level(small, large.factor)
             table = self.by(piece, small)[..., None] * known[None, None]
         elif summed or size > TABLE_CELLS_PER_ROW * self.design.rows:
             table = self.by(piece, small, times=large.factor)

@@ -177,17 +177,23 @@ def _taken(ties: Array, rows: Array, parents: Array | None, count: int) -> Array
 def _whitened_edge(tuning: Tuning, inverses: Array, edge: Array) -> tuple[Array, Array]:
     """inverses·edge and its square, many blocks at a time."""
 
-    def whiten(taken: Array, group: tuple[Array, ...]) -> tuple[Array, Array]:
-        white = product("nij,njb->nib", *group)
-        return taken + product("nia,nib->ab", white, white), white
-
-    nothing, groups = jnp.zeros((edge.shape[2],) * 2, edge.dtype), edge.size // tuning.edge_entries
+    groups = edge.size // tuning.edge_entries
     if groups < 4:
-        return whiten(nothing, (inverses, edge))[::-1]
-    padding = [(0, -len(edge) % groups), (0, 0), (0, 0)]
-    grouped = tuple(jnp.pad(x, padding).reshape(groups, -1, *x.shape[1:]) for x in (inverses, edge))
-    taken, white = lax.scan(whiten, nothing, grouped)
-    return white.reshape(-1, *edge.shape[1:])[: len(edge)], taken
+        white = product("nij,njb->nib", inverses, edge)
+        return white, product("nia,nib->ab", white, white)
+    size = -(-len(edge) // groups)
+
+    def whiten(group: Array, done: tuple[Array, Array]) -> tuple[Array, Array]:
+        # The last group overlaps the one before, and counts only its fresh blocks.
+        start = jnp.minimum(group * size, len(edge) - size)
+        own = (lax.dynamic_slice_in_dim(whole, start, size) for whole in (inverses, edge))
+        white = product("nij,njb->nib", *own)
+        fresh = jnp.where((start + jnp.arange(size) >= group * size)[:, None, None], white, 0)
+        taken = done[1] + product("nia,nib->ab", fresh, white)
+        return lax.dynamic_update_slice_in_dim(done[0], white, start, 0), taken
+
+    nothing = jnp.zeros_like(edge), jnp.zeros((edge.shape[2],) * 2, edge.dtype)
+    return lax.fori_loop(0, -(-len(edge) // size), whiten, nothing)
 
 
 class Solution(NamedTuple):

@@ -14,6 +14,7 @@ Steps = Float[Array, "step *cell"]
 Scalars = dict[str, Array]  # the likelihood's own hyperparameters, by name
 # About each cell's linear predictors, and then about the hyperparameters in alphabetical order.
 Information = Float[Array, "parameter parameter cell"]
+Augmenter = Callable[[PRNGKeyArray, Steps, Scalars], tuple[Steps, Steps]]
 
 
 class Likelihood:
@@ -81,6 +82,10 @@ class Likelihood:
             linear · predictor − precision · predictor²/2.
         """
         raise NotImplementedError
+
+    def augmenter(self, cells: Cells) -> Augmenter:
+        """`augment` for these cells. Redefine it to do some work once, and not in every sweep."""
+        return lambda key, predictor, hyper: self.augment(key, cells, predictor, hyper)
 
     def binomials(self, counts: Array) -> tuple[Steps, Steps]:
         """The trials and successes of each step, where the likelihood is a product of binomials."""

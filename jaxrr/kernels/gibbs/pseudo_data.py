@@ -26,6 +26,9 @@ class Drawn(NamedTuple):
     linear: Rows | None  # None where it is the same in every sweep
 
 
+Update = Callable[[Array, Drawn], Drawn]  # one part of a sweep, from a seed
+
+
 class PseudoData(NamedTuple):
     """The rows that a Gibbs sweep works on, and how their pseudo-data are drawn."""
 
@@ -42,14 +45,16 @@ def pseudo_data(model: Model) -> PseudoData:
     if not model.family.augmented:
         raise ValueError("This likelihood has no Gaussian pseudo-data: use NUTS.")
     design, cells = DesignMatrix(model), model.typed_cells
+    augment = model.family.augmenter(cells)
 
     def draw(seed: Array, position: Position) -> Drawn:
         predictor, hyper = model.predictor(position.effects), likelihood_hyper(position.hypers)
-        drawn = model.family.augment(_key(seed[0]), cells, predictor, hyper)
+        drawn = augment(_key(seed[0]), predictor, hyper)
         rows = (jnp.broadcast_to(x, predictor.shape).astype(model.dtype) for x in drawn)
         return Drawn(position, predictor.ravel(), *map(jnp.ravel, rows))
 
-    return PseudoData(design, jnp.tile(cells.counts[0], model.steps), None, draw)
+    sizes = cells.counts.sum(axis=0) if model.family.categorical else cells.counts[0]
+    return PseudoData(design, jnp.tile(sizes, model.steps), None, draw)
 
 
 def _polya_gamma(model: Model) -> PseudoData:

@@ -4,23 +4,19 @@ Given the pseudo-data, the effects are jointly Gaussian with precision D'·diag(
 linear term D'·linear + P·mean, where P is their prior precision.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, cast
 
-import jax
 import jax.numpy as jnp
 from blackjax import SamplingAlgorithm
 from jaxtyping import Array, Bool, PRNGKeyArray
 
-from jaxrr.core.model import LIKELIHOOD, Model, Position
-from jaxrr.core.priors.precisions import Hyper
+from jaxrr.core.model import Model, Position
 from jaxrr.kernels.gibbs.gaussian import GaussianSweep
-from jaxrr.kernels.gibbs.pseudo_data import Drawn, PseudoData, pseudo_data
-from jaxrr.kernels.gibbs.slices import CANDIDATES, slice_each
+from jaxrr.kernels.gibbs.marginal import marginal_updates
+from jaxrr.kernels.gibbs.pseudo_data import Drawn, PseudoData, Update, pseudo_data
 from jaxrr.linalg.plan import turns
 from jaxrr.random.uniform import seeds
-
-Update = Callable[[Array, Drawn], Drawn]
 
 
 class GibbsState(NamedTuple):
@@ -53,8 +49,7 @@ def polya_gamma_gibbs(model: Model, relaxation: float = -0.4) -> SamplingAlgorit
     """
     data = pseudo_data(model)
     updates = [_turn(data, part, relaxation) for part in turns(model)]
-    if model.family.hyperpriors:
-        updates.append(_likelihood_update(model))
+    updates += marginal_updates(model)
 
     def init(position: Position | None = None, rng_key: PRNGKeyArray | None = None) -> GibbsState:
         return GibbsState(model.initial_position(rng_key) if position is None else position)
@@ -88,32 +83,5 @@ def _turn(data: PseudoData, part: Model, relaxation: float) -> Update:
         linear = fixed or design.project(rows - now.weights * rest)
         position = sweep(seed, sweep.gram(now.weights), linear, now.position)
         return now._replace(position=position, predictor=rest + design.times(position.effects))
-
-    return update
-
-
-def _likelihood_update(model: Model) -> Update:
-    """The likelihood's hyperparameters given the effects, and not given any latent variable."""
-    cells, priors, nothing = (
-        model.typed_cells,
-        model.family.hyperpriors,
-        jnp.zeros((1, 1, 1), model.dtype),
-    )
-
-    def update(seed: Array, now: Drawn) -> Drawn:
-        effects, hypers = now.position
-        predictor = model.predictor(effects)
-
-        def evaluate(tried: Hyper, _: Array) -> tuple[Array, Array]:
-            candidates = {name: values[0, 0] for name, values in tried.items()}
-            densities = jax.vmap(model.family.log_density, (None, None, 0))(
-                cells, predictor, candidates
-            )
-            # Differences from the present value keep a long float32 sum accurate.
-            gains = (densities - densities[-1:]).reshape(CANDIDATES, -1).sum(axis=1)
-            return gains[None], jnp.zeros((1, 1, CANDIDATES), model.dtype)
-
-        own = slice_each(seed, priors, hypers[LIKELIHOOD], nothing, evaluate, len(priors))[0]
-        return now._replace(position=Position(effects, hypers | {LIKELIHOOD: own}))
 
     return update

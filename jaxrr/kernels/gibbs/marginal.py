@@ -1,0 +1,106 @@
+"""Updates on the likelihood itself, with its latent variables integrated out.
+
+They end a sweep, so that the next one draws those variables afresh.
+"""
+
+import math
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array
+
+from jaxrr.core.model import LIKELIHOOD, Model, Position, likelihood_hyper
+from jaxrr.core.priors.precisions import Hyper
+from jaxrr.core.terms import Term
+from jaxrr.kernels.gibbs.pseudo_data import Drawn, Update
+from jaxrr.kernels.gibbs.slices import CANDIDATES, slice_each
+from jaxrr.random.uniform import uniform_page
+
+MANY_EFFECTS = 500  # in a term whose sd the latent variables would hold back
+RESCALINGS = 2
+SHORTEST_STEP, LONGEST_STEP = 1.5, 4.5  # in the log of the sd, over the root of the effects
+
+
+def marginal_updates(model: Model) -> list[Update]:
+    """Those that the model needs. A product of binomials needs none."""
+    if model.family.binomial:
+        return []
+    updates = [
+        _rescaling(model, term)
+        for term in model.terms
+        if math.prod(model.shape(term)) >= MANY_EFFECTS
+        and not model.family.separate
+        and term.prior.root(model.gaps(term))
+    ]
+    return [*updates, _likelihood_update(model)] if model.family.hyperpriors else updates
+
+
+def _rescaling(model: Model, term: Term) -> Update:
+    """Metropolis steps that multiply a term's effects and their sd by one factor.
+
+    This is the non-centred half of an interweaving strategy (Yu and Meng, 2011).
+    """
+    cells, alone, prior = (
+        model.typed_cells,
+        model.with_terms([term.name]),
+        term.prior.hyperpriors["sd"],
+    )
+    nothing = {term.name: jnp.zeros(model.shape(term), model.dtype)}
+
+    def update(seed: Array, now: Drawn) -> Drawn:
+        effects, hypers = now.position
+        sd, own = hypers[term.name]["sd"], likelihood_hyper(hypers)
+        predictor = now.predictor.reshape(model.steps, -1)
+        part = alone.predictor(effects) - alone.predictor(nothing)
+        present = model.family.log_density(cells, predictor, own)
+
+        def log_prior(factor: Array) -> Array:
+            """On the scale of the log of the sd."""
+            unit, slope = jax.jvp(prior.to_unit, (sd * factor,), (sd * factor,))
+            return jnp.sum(prior.log_density(unit) + jnp.log(jnp.abs(slope))).astype(model.dtype)
+
+        def attempt(number: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+            size, side, test = uniform_page(seed, number, 3, model.dtype)
+            step = (SHORTEST_STEP + size * (LONGEST_STEP - SHORTEST_STEP)) / nothing[
+                term.name
+            ].size ** 0.5
+            factor = state[0] * jnp.exp(jnp.where(side < 0.5, -step, step))
+            tried = model.family.log_density(cells, predictor + (factor - 1) * part, own)
+            density = jnp.sum(tried - present) + log_prior(factor)
+            accepted = jnp.log(test) < density - state[1]
+            return jnp.where(accepted, factor, state[0]), jnp.where(accepted, density, state[1])
+
+        one = jnp.ones((), model.dtype)
+        factor = lax.fori_loop(0, RESCALINGS, attempt, (one, log_prior(one)))[0]
+        moved = {term.name: factor * effects[term.name]}, {term.name: {"sd": factor * sd}}
+        predictor = now.predictor + (factor - 1) * part.ravel()
+        return now._replace(
+            position=Position(effects | moved[0], hypers | moved[1]), predictor=predictor
+        )
+
+    return update
+
+
+def _likelihood_update(model: Model) -> Update:
+    """The likelihood's own hyperparameters, by slice sampling."""
+    cells, priors = model.typed_cells, model.family.hyperpriors
+    nothing = jnp.zeros((1, 1, CANDIDATES), model.dtype)  # no effects move with them
+
+    def update(seed: Array, now: Drawn) -> Drawn:
+        (effects, hypers), predictor = now.position, now.predictor.reshape(model.steps, -1)
+
+        def evaluate(tried: Hyper, _: Array) -> tuple[Array, Array]:
+            candidates = {name: values[0, 0] for name, values in tried.items()}
+            densities = jax.vmap(model.family.log_density, (None, None, 0))(
+                cells, predictor, candidates
+            )
+            # Differences from the present value keep a long float32 sum accurate.
+            return (densities - densities[-1:]).reshape(1, CANDIDATES, -1).sum(axis=2), nothing
+
+        own = slice_each(seed, priors, hypers[LIKELIHOOD], nothing[..., :1], evaluate, len(priors))[
+            0
+        ]
+        return now._replace(position=Position(effects, hypers | {LIKELIHOOD: own}))
+
+    return update
