@@ -4,17 +4,21 @@ from collections.abc import Iterable
 
 
 class InputError(ValueError):
-    """Its message names the cause and the fix, and is all that the shell prints."""
+    """Raised for input that jaxrr cannot use.
+
+    Its message names the cause and the fix, and is all that the shell prints.
+    """
 
 
 def listed(values: Iterable[object], most: int = 5) -> str:
-    """The first few values, for a message."""
+    """Join the first `most` values for a message, and say how many more there are."""
     shown = [repr(str(value)) if isinstance(value, str) else str(value) for value in values]
     rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
     return ", ".join(shown[:most]) + rest
 
 
 def check_level(level: float) -> None:
+    """Refuse a level for an interval that is not strictly between 0 and 1."""
     if not 0 < level < 1:
         raise InputError(f"level must be between 0 and 1, such as 0.95, not {level}.")
 

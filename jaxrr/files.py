@@ -26,7 +26,7 @@ def check_output(path: str | Path, *inputs: str | Path | None) -> None:
 
 @contextmanager
 def replacing(path: str | Path) -> Iterator[Path]:
-    """A temporary path with the same suffix, which becomes `path` if the block succeeds.
+    """Yield a temporary path with the same suffix, which becomes `path` if the block succeeds.
 
     Writers to one path do not disturb each other, and the last to finish wins. A file that is
     replaced keeps its permissions, and a failure such as a full disk leaves it as it was.

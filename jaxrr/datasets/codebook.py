@@ -14,12 +14,29 @@ AGES = ("18-24", *(f"{low}-{low + 4}" for low in AGE_EDGES[:-1]), "65+")
 
 
 class Response(NamedTuple):
+    """A question that the Household Pulse Survey and the synthetic panel both have.
+
+    Args:
+        column: the name of its column in the panel.
+        family: the kind of answer, which is "binary", "ordinal" or "nominal".
+        description: what the question asks, in a line.
+        categories: the labels of its answers, from lowest to highest if they are ordinal.
+    """
+
     column: str
     family: str
     description: str
     categories: tuple[str, ...]
 
     def labelled(self, codes: np.ndarray) -> pd.Categorical:
+        """Convert codes to this response's labels.
+
+        Args:
+            codes: each answer's index among the categories, or -1 for no answer.
+
+        Returns:
+            A pandas categorical, which is ordered if the response is ordinal.
+        """
         return pd.Categorical.from_codes(codes, self.categories, ordered=self.family == "ordinal")
 
 
@@ -49,7 +66,7 @@ RESPONSES = {
 
 
 def find_response(name: str) -> Response:
-    """The response with this name, or with this column name."""
+    """Return the response that has this name or this column name, and refuse any other."""
     try:
         return RESPONSES[name.lower().replace("_", "-")]
     except KeyError:
@@ -57,7 +74,7 @@ def find_response(name: str) -> Response:
 
 
 def demographics(sex: np.ndarray, race: np.ndarray, age: np.ndarray) -> dict[str, pd.Categorical]:
-    """Labelled columns from codes that start at 0."""
+    """Build the labelled columns `sex`, `race` and `age` from codes that start at 0."""
     return {
         "sex": pd.Categorical.from_codes(sex, SEXES),
         "race": pd.Categorical.from_codes(race, RACES),

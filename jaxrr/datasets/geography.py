@@ -58,10 +58,12 @@ UT WY, VA WV
 
 
 def states() -> pd.DataFrame:
-    """A row for each of the 51 areas, in order of `fips`.
+    """List the 50 US states and the District of Columbia.
 
-    The other columns are `name`, `abbreviation`, the Census `region` and `division`, and
-    `tile_row` and `tile_column`, which place it on a tile map counting from the top left.
+    Returns:
+        A row for each, in order of its code `fips`. The other columns are `name`, `abbreviation`,
+        the Census `region` and `division`, and `tile_row` and `tile_column`, which place it on a
+        tile map counting from the top left.
     """
     tiles = {
         abbreviation: (row, column)
@@ -78,9 +80,14 @@ def states() -> pd.DataFrame:
 
 
 def state_adjacency(*, contiguous: bool = True) -> pd.DataFrame:
-    """The 109 pairs of FIPS codes (`state`, `neighbour`) that share a land border or a corner.
+    """List the 109 pairs of US states, with DC, that share a land border or a corner.
 
-    With `contiguous=False`, Alaska and Hawaii each add a row whose `neighbour` is missing.
+    Args:
+        contiguous: whether to leave out Alaska and Hawaii. If False, each adds a row whose
+            `neighbour` is missing.
+
+    Returns:
+        A row for each pair, with FIPS codes in the columns `state` and `neighbour`.
     """
     fips = states().set_index("abbreviation")["fips"]
     pairs: list[tuple[int, int | None]] = [

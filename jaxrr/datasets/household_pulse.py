@@ -26,12 +26,17 @@ _NO_ANSWER = (-99, -88)
 
 
 def pulse(path: str | Path, response: str, *, contiguous: bool = True) -> pd.DataFrame:
-    """The rows of the survey that have a valid answer, in order of `id` and `week`.
+    """Read the answers to one question from the Household Pulse Survey's public-use files.
 
-    `path` is one file of all weeks, or a folder of the Bureau's `pulse2020_puf_NN.csv` files for
-    consecutive weeks among 1 to 12. Later weeks are refused. `response` is a name in `RESPONSES`.
-    The columns are `id`, `week`, `state` (its FIPS code), `sex`, `race`, `age`, `weight` and the
-    response. `contiguous=False` keeps Alaska and Hawaii.
+    Args:
+        path: one file of all weeks, or a folder of the Bureau's `pulse2020_puf_NN.csv` files for
+            consecutive weeks among 1 to 12. Later weeks are refused.
+        response: the question, which is "anxiety", "tenure", "gad2" or "job-loss".
+        contiguous: whether to leave out Alaska and Hawaii.
+
+    Returns:
+        The rows that have a valid answer, in order of `id` and `week`. The other columns are
+        `state` (its FIPS code), `sex`, `race`, `age`, `weight` and the response.
     """
     chosen = find_response(response)
     raw = _read_weeks(Path(path).expanduser(), [*_ALWAYS_ANSWERED, *_QUESTIONS[chosen.column]])
@@ -60,11 +65,20 @@ def pulse(path: str | Path, response: str, *, contiguous: bool = True) -> pd.Dat
 
 
 def pulse_sizes(population: pd.DataFrame, response_column: str, sampling: str) -> np.ndarray:
-    """Each row's size measure for informative PPS sampling, the same in all of a unit's rows.
+    """Compute size measures that make PPS sampling from a panel informative.
 
-    With z standardising over respondents, "published" is
-    exp(0.1 z(log first weight) + 0.2 z(mean answer)), which gives mild weights, and "heavy" is
-    exp(0.2 z(mean answer)) / first weight, which gives weights as uneven as a real survey's.
+    Below, z standardises over respondents, and a mean answer is that of a respondent's category
+    codes.
+
+    Args:
+        population: a table from `pulse` or `synthetic_panel`.
+        response_column: its column of answers.
+        sampling: "published" for exp(0.1 z(log first weight) + 0.2 z(mean answer)), which gives
+            mild weights, or "heavy" for exp(0.2 z(mean answer)) / first weight, which gives weights
+            as uneven as a real survey's.
+
+    Returns:
+        Each row's size measure, which is the same in all of a respondent's rows.
     """
     if sampling not in ("published", "heavy"):
         raise InputError(f"Unknown sampling {sampling!r}. Choose 'published' or 'heavy'.")
@@ -78,10 +92,17 @@ def pulse_sizes(population: pd.DataFrame, response_column: str, sampling: str) -
 
 
 def census_cells(path: str | Path, *, contiguous: bool = True) -> pd.DataFrame:
-    """Adults by `state`, `sex`, `race` and `age`, labelled as in `pulse`, with their `count`.
+    """Read census counts of adults as poststratification cells that match `pulse`.
 
-    The file has the columns `fips`, `EGENDER`, `RRACE`, `age_lo` (the start of a five-year age
-    group) and `pop`. Two fifths of those aged 15 to 19 are taken to be adults.
+    Two fifths of those aged 15 to 19 are taken to be adults.
+
+    Args:
+        path: a file with the columns `fips`, `EGENDER`, `RRACE`, `age_lo` (the start of a five-year
+            age group) and `pop`.
+        contiguous: whether to leave out Alaska and Hawaii.
+
+    Returns:
+        A row for each `state`, `sex`, `race` and `age`, with its `count` of adults.
     """
     raw = read_table(path, columns=["fips", "EGENDER", "RRACE", "age_lo", "pop"])
     _check_complete(raw, raw.columns, Path(path))

@@ -45,11 +45,19 @@ _RECIPES = {
 def synthetic_panel(
     response: str = "anxiety", respondents: int = 195_000, seed: int = 0
 ) -> pd.DataFrame:
-    """Invented answers over 12 weeks in 49 states, with the columns of `pulse`.
+    """Simulate a rotating panel over 12 weeks, in the 48 contiguous states and DC.
 
-    Each respondent answers in up to three weeks running. Answers depend on sex, race and age,
-    on lasting and weekly state effects that are alike between neighbours, on the week, on the
-    last answer, and on a hidden trait that the weights also reflect, so that they matter.
+    Each respondent answers in up to three weeks running. Answers depend on sex, race and age, on
+    lasting and weekly state effects that are alike between neighbours, on the week, on the last
+    answer, and on a hidden trait that the weights also reflect, so that they are informative.
+
+    Args:
+        response: the question, which is "anxiety", "tenure", "gad2" or "job-loss".
+        respondents: how many people answer at least once.
+        seed: the seed of the simulation.
+
+    Returns:
+        A row for each answer, with the columns of `pulse`.
     """
     chosen = find_response(response)
     if not isinstance(respondents, int | np.integer) or respondents < 1:
@@ -89,7 +97,11 @@ def synthetic_panel(
 
 
 def synthetic_cells() -> pd.DataFrame:
-    """The invented adults whom `synthetic_panel` samples, with the columns of `census_cells`."""
+    """Return the poststratification cells of the population that `synthetic_panel` samples.
+
+    Returns:
+        A row for each `state`, `sex`, `race` and `age`, with its invented `count` of adults.
+    """
     fips, smoother = _states()
     counts = _census(smoother)
     state, sex, race, age = np.indices(counts.shape).reshape(4, -1)

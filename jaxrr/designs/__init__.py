@@ -1,4 +1,4 @@
-"""Randomizing devices: each design is a matrix of P(answer | truth) for each arm of a survey."""
+"""Randomized-response designs, each a matrix of P(answer | truth) for each arm of a survey."""
 
 from jaxrr.designs.arms import ByArm, ByRow, CheaterDetection, LieDetector, UnrelatedUnknown
 from jaxrr.designs.base import Design, Randomization

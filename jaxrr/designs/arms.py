@@ -1,4 +1,4 @@
-"""Designs whose device differs between respondents, among them the two-group designs."""
+"""Designs whose randomization differs between respondents, among them the two-group designs."""
 
 import inspect
 from collections.abc import Hashable, Mapping, Sequence
@@ -22,15 +22,17 @@ from jaxrr.designs.binary import Binary
 from jaxrr.errors import InputError, listed
 from jaxrr.tables import require_columns
 
-MOST_DEVICES = 1000
+MOST_ARMS = 1000
 
 
 @dataclass(frozen=True)
 class TwoGroup(Design):
-    """A design with a second unknown, which groups with different `p` identify.
+    """The base class of designs with a nuisance parameter, which arms with different p identify.
 
-    `p` maps each group's label in the column `arm` to its probability. A sequence is for groups
-    1, 2, ..., and a lone number makes one arm of a `ByArm`.
+    Args:
+        p: each arm's probability, as a mapping from its label or as a sequence for the labels 1, 2,
+            ... A lone number makes one arm of a `ByArm`.
+        arm: the column that holds each row's label. Counts by arm need none.
     """
 
     p: Any
@@ -47,14 +49,14 @@ class TwoGroup(Design):
         if len(checked) > 1:
             check_identified(self.device)
 
-    def chances_of_yes(self, p: np.ndarray, extra: float) -> tuple[Any, Any]:
-        """Without the trait and with it."""
+    def chances_of_yes(self, p: np.ndarray, nuisance: float) -> tuple[Any, Any]:
+        """Return P(yes) in each arm for those without the trait, and for those with it."""
         raise NotImplementedError
 
     @property
     def device(self) -> Randomization:
         p = np.array(list(self.p.values()))
-        at_zero, at_one = (yes_or_no(*self.chances_of_yes(p, extra)) for extra in (0, 1))
+        at_zero, at_one = (yes_or_no(*self.chances_of_yes(p, nuisance)) for nuisance in (0, 1))
         return Randomization(at_zero, at_one - at_zero)
 
     def arms(self, frame: pd.DataFrame) -> tuple[Randomization, np.ndarray]:
@@ -64,41 +66,69 @@ class TwoGroup(Design):
 
 @dataclass(frozen=True)
 class UnrelatedUnknown(TwoGroup):
-    """The question with probability `p`, otherwise an innocuous one whose `rate` is unknown."""
+    """The unrelated-question design, with an innocuous question whose rate of yes is unknown.
+
+    P(yes) = pπ + (1 − p)·rate, and the nuisance parameter `rate` is estimated along with π.
+
+    Args:
+        p: each arm's probability of getting the sensitive question, as a mapping from its label or
+            as a sequence for the labels 1, 2, ... At least two must differ.
+        arm: the column that holds each row's label. Counts by arm need none.
+    """
 
     extra = "rate"
 
-    def chances_of_yes(self, p: np.ndarray, extra: float) -> tuple[Any, Any]:
-        return (1 - p) * extra, p + (1 - p) * extra
+    def chances_of_yes(self, p: np.ndarray, nuisance: float) -> tuple[Any, Any]:
+        return (1 - p) * nuisance, p + (1 - p) * nuisance
 
 
 @dataclass(frozen=True)
 class LieDetector(TwoGroup):
-    """Those with the trait should say yes, and a share `t` do. Others say no with chance `p`."""
+    """The stochastic lie detector, which allows for people who have the trait and deny it.
+
+    Those with the trait are told to say yes, and a share t of them do, so that P(yes) = πt + (1 −
+    π)(1 − p). The nuisance parameter `t` is estimated along with π.
+
+    Args:
+        p: each arm's probability that someone without the trait says no, as a mapping from its
+            label or as a sequence for the labels 1, 2, ... At least two must differ.
+        arm: the column that holds each row's label. Counts by arm need none.
+    """
 
     extra = "t"
 
-    def chances_of_yes(self, p: np.ndarray, extra: float) -> tuple[Any, Any]:
-        return 1 - p, extra
+    def chances_of_yes(self, p: np.ndarray, nuisance: float) -> tuple[Any, Any]:
+        return 1 - p, nuisance
 
 
 @dataclass(frozen=True)
 class CheaterDetection(TwoGroup):
-    """A yes is forced with probability `p`, and cheaters say no whatever happens.
+    """The cheater-detection design, which allows for people who say no whatever they are told.
 
-    The trait is an honest yes, with share π. `compliance` is β / (1 − π): of the others, the
-    share who are an honest no rather than cheaters.
+    People are an honest yes (π), an honest no or cheaters, and P(yes) = π + p·honest_no. The
+    nuisance parameter `compliance` is honest_no / (1 − π).
+
+    Args:
+        p: each arm's probability of being told to say yes, as a mapping from its label or as a
+            sequence for the labels 1, 2, ... At least two must differ.
+        arm: the column that holds each row's label. Counts by arm need none.
     """
 
     extra = "compliance"
 
-    def chances_of_yes(self, p: np.ndarray, extra: float) -> tuple[Any, Any]:
-        return p * extra, 1.0
+    def chances_of_yes(self, p: np.ndarray, nuisance: float) -> tuple[Any, Any]:
+        return p * nuisance, 1.0
 
 
 @dataclass(frozen=True)
 class ByArm(Design):
-    """A design for each label in the column `arm`. Counts by arm follow the order of `designs`."""
+    """A survey whose arms use different designs and share one prevalence.
+
+    Args:
+        arm: the column that holds each row's label, or None if only counts will be given.
+        designs: a design with a single arm for each label. All must have the same true categories,
+            and they may share one nuisance parameter. Counts by arm follow this order.
+    """
 
     arm: str | None
     designs: Mapping[Any, Design]
@@ -114,9 +144,9 @@ class ByArm(Design):
                 raise InputError(f"The arm {label!r} must have one device: give it one p.")
         if len({design.truths for design in self.designs.values()}) > 1:
             raise InputError("Every arm must have the same categories, in the same order.")
-        if len(extras := {design.extra for design in self.designs.values()} - {None}) > 1:
+        if len(nuisances := {design.extra for design in self.designs.values()} - {None}) > 1:
             raise InputError(
-                f"Arms may share one more unknown, not {listed(sorted(map(str, extras)))}."
+                f"Arms may share one more unknown, not {listed(sorted(map(str, nuisances)))}."
             )
         check_identified(self.device)
 
@@ -141,7 +171,14 @@ class ByArm(Design):
 
 
 class ByRow(Design):
-    """A one-group design whose probabilities are in columns, as in `ByRow(Warner, p="chance")`."""
+    """A one-group design whose probabilities are in columns, as in `ByRow(Warner, p="chance")`.
+
+    Each distinct combination of probabilities becomes an arm, and there may be up to 1,000.
+
+    Args:
+        kind: the class of a one-group design for a yes-or-no trait, such as `Forced`.
+        **parameters: for each argument of that class, a column's name or one number for all rows.
+    """
 
     def __init__(self, kind: type[Binary], **parameters: str | float) -> None:
         if not (isinstance(kind, type) and issubclass(kind, Binary)):
@@ -174,18 +211,18 @@ class ByRow(Design):
             index=range(len(frame)),
         )
         distinct = settings.dropna().drop_duplicates()
-        if not 0 < len(distinct) <= MOST_DEVICES:
+        if not 0 < len(distinct) <= MOST_ARMS:
             raise InputError(
                 f"{self} finds {len(distinct):,} different devices, and takes 1 to"
-                f" {MOST_DEVICES:,}. Check the columns, or round their probabilities."
+                f" {MOST_ARMS:,}. Check the columns, or round their probabilities."
             )
-        devices = [self.kind(**row).device for row in distinct.to_dict("records")]
+        randomizations = [self.kind(**row).device for row in distinct.to_dict("records")]
         arm = settings.groupby(list(settings), sort=False).ngroup()
-        return _stacked(devices), arm.fillna(-1).to_numpy(int)
+        return _stacked(randomizations), arm.fillna(-1).to_numpy(int)
 
 
-def _stacked(devices: Sequence[Randomization]) -> Randomization:
-    return Randomization(*(np.concatenate(parts) for parts in zip(*devices, strict=True)))
+def _stacked(randomizations: Sequence[Randomization]) -> Randomization:
+    return Randomization(*(np.concatenate(parts) for parts in zip(*randomizations, strict=True)))
 
 
 def _check_labels(arms: Mapping[Any, Any]) -> None:

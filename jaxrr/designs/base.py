@@ -1,4 +1,4 @@
-"""What every design shares: its device, reading a table through it, and simulating answers."""
+"""What every design shares: its randomization, reading a table, and simulating answers."""
 
 import numbers
 import re
@@ -19,56 +19,87 @@ YES_AND_NO = {0: 0, "no": 0, "n": 0, 1: 1, "yes": 1, "y": 1}
 
 
 class Randomization(NamedTuple):
-    """P(answer | truth) as `base + extra * slope`, both shaped [arm, answer, truth].
+    """The probability of each answer given each truth, in each arm of a design.
 
-    `extra` is the second unknown of a two-group design, in [0, 1]; other designs have a slope of
-    zero. For a yes-or-no answer or a trait, 0 is no and 1 is yes.
+    That probability is `base + nuisance * slope`, where the nuisance parameter, in [0, 1], is the
+    second unknown of a two-group design. For a yes-or-no answer or trait, 0 is no and 1 is yes.
+
+    Args:
+        base: P(answer | truth) when the nuisance parameter is 0, shaped [arm, answer, truth].
+        slope: its derivative with respect to the nuisance parameter, with the same shape. It is
+            zero in a design that has no such parameter.
     """
 
     base: np.ndarray
     slope: np.ndarray
 
-    def matrix(self, extra: Any = 0.0) -> np.ndarray:
-        return self.base + extra * self.slope
+    def matrix(self, nuisance: Any = 0.0) -> np.ndarray:
+        """Evaluate P(answer | truth) at a value of the nuisance parameter.
+
+        Args:
+            nuisance: that value, from 0 to 1.
+
+        Returns:
+            The probabilities, shaped [arm, answer, truth].
+        """
+        return self.base + nuisance * self.slope
 
 
 class Design:
-    """A way to ask a sensitive question."""
+    """The base class of randomized-response designs.
+
+    A design gives the probability of each answer given a respondent's true category. Respondents
+    who share those probabilities form an arm. Arms, answers and truths are indexed from 0.
+    """
 
     def __str__(self) -> str:
         return re.sub(r"(?<=[=:( ])0\.\d{7,}\b", lambda found: f"{float(found[0]):.6g}", repr(self))
 
     @property
     def device(self) -> Randomization:
+        """The design's `Randomization`, which holds P(answer | truth) for each arm."""
         raise NotImplementedError
 
     @property
     def extra(self) -> str | None:
-        """The name of the second unknown, if there is one."""
+        """The name of the nuisance parameter, or None if the design has none."""
         return None
 
     @property
     def truths(self) -> tuple[Hashable, ...]:
+        """The labels of the true categories, which are 0 and 1 for a yes-or-no trait."""
         return (0, 1)
 
     @property
     def spellings(self) -> Mapping[Any, int]:
-        """The place in the device of each way to write an answer."""
+        """The index of the answer that each accepted label, such as "yes" or 1, stands for."""
         return YES_AND_NO
 
     @property
     def columns(self) -> tuple[str, ...]:
-        """Those that `arms` reads."""
+        """The names of the columns that `arms` reads."""
         return () if (arm := vars(self).get("arm")) is None else (arm,)
 
     def arms(self, frame: pd.DataFrame) -> tuple[Randomization, np.ndarray]:
-        """The device, and each row's arm in it: -1 where that is missing."""
+        """Assign each row of a table to an arm.
+
+        Args:
+            frame: the survey, with the columns that the design names.
+
+        Returns:
+            The randomization, and the index of each row's arm in it, or -1 where that is missing.
+        """
         return self.device, np.zeros(len(frame), int)
 
     def answers(self, column: pd.Series, coding: Mapping[Any, Any] | None = None) -> np.ndarray:
-        """Each row's answer as its place in the device: -1 where it is missing.
+        """Convert a column of answers to indices, and refuse any that the design does not know.
 
-        `coding` translates the column's own codes, as in {1: "yes", 2: "no", 9: None}.
+        Args:
+            column: the answers as they were recorded.
+            coding: what the column's own codes mean, as in {1: "yes", 2: "no", 9: None}.
+
+        Returns:
+            The index of each row's answer, or -1 where it is missing.
         """
         known = self.spellings
         if coding is not None:
@@ -80,7 +111,17 @@ class Design:
     def randomize(
         self, key: "Array", truth: ArrayLike, arm: ArrayLike | None = None, extra: Any = None
     ) -> "Array":
-        """Simulate answers. `truth`, `arm` and the result are places in the device, from 0."""
+        """Simulate the answers that respondents would give under this design.
+
+        Args:
+            key: a JAX random key.
+            truth: the index of each respondent's true category. For a trait, 1 or True has it.
+            arm: the index of each respondent's arm, from 0. A design with several arms needs it.
+            extra: the value of the nuisance parameter, if the design has one.
+
+        Returns:
+            A JAX array with the index of each respondent's answer.
+        """
         import jax
         import jax.numpy as jnp
 
@@ -98,7 +139,14 @@ class Design:
         return jax.random.categorical(key, jnp.log(matrix)[indices[0], :, indices[1]])
 
     def matrix(self, extra: Any = None) -> np.ndarray:
-        """P(answer | truth) as [arm, answer, truth], given the second unknown if there is one."""
+        """Return the probability of each answer given each truth.
+
+        Args:
+            extra: the value of the nuisance parameter, if the design has one.
+
+        Returns:
+            P(answer | truth), shaped [arm, answer, truth].
+        """
         if self.extra is None:
             return self.device.base
         if extra is None:
@@ -109,25 +157,28 @@ class Design:
 
 
 def yes_or_no(without_trait: ArrayLike, with_trait: ArrayLike) -> np.ndarray:
-    """The matrix [arm, answer, truth] that has these chances of a yes."""
+    """Build the matrix [arm, answer, truth] from P(yes) without the trait and with it."""
     yes = np.stack(np.broadcast_arrays(*np.atleast_1d(without_trait, with_trait)), -1)
     return np.clip(np.stack([1.0 - yes, yes], axis=1), 0, 1)
 
 
 def probability(name: str, value: Any) -> float:
+    """Return the value as a float, or refuse it under this name if it is not from 0 to 1."""
     if not isinstance(value, numbers.Real) or not 0 <= float(value) <= 1:
         raise InputError(f"{name} must be a probability, from 0 to 1, not {value!r}.")
     return float(value)
 
 
 def label_key(label: Any) -> Hashable:
+    """Return a key that is the same for all the ways to write one label, such as 1 and "1"."""
     return value_key(plain(label))
 
 
 def places(column: pd.Series, known: Mapping[Any, int], what: str, fix: str = "") -> np.ndarray:
-    """Look each value up in `known`, refusing strangers. Missing and blank values get -1.
+    """Look up each value's index in `known`, and refuse values that are not there.
 
-    A labelled column from Stata, SPSS or SAS goes by its labels or, if none is known, its codes.
+    Missing and blank values get -1. A labelled column from Stata, SPSS or SAS is matched by its
+    labels or, if none is known, by its codes. The error begins with `what` and ends with `fix`.
     """
     lookup = {"": -1} | {label_key(label): place for label, place in known.items()}
     rows, values = pd.factorize(column)
@@ -143,30 +194,38 @@ def places(column: pd.Series, known: Mapping[Any, int], what: str, fix: str = ""
 
 
 def check_design(design: Any) -> None:
+    """Refuse anything that is not a `Design`."""
     if not isinstance(design, Design):
         raise InputError(f"`design` must be like jaxrr.designs.Warner(0.8), not {design!r}.")
 
 
-def is_identified(device: Randomization, arms: np.ndarray | slice = slice(None)) -> bool:
-    """Whether enough answers in these arms would tell the trait from any second unknown."""
-    if not device.slope.any():
+def is_identified(randomization: Randomization, arms: np.ndarray | slice = slice(None)) -> bool:
+    """Say whether answers in these arms identify both π and any nuisance parameter."""
+    if not randomization.slope.any():
         return True
-    trait, extra = 0.37, 0.61  # any point off the edges shows the rank
-    changes = device.matrix(extra)[arms, 1] @ [-1, 1], device.slope[arms, 1] @ [1 - trait, trait]
+    trait, nuisance = 0.37, 0.61  # any point off the edges shows the rank
+    changes = (
+        randomization.matrix(nuisance)[arms, 1] @ [-1, 1],
+        randomization.slope[arms, 1] @ [1 - trait, trait],
+    )
     return np.linalg.matrix_rank(np.stack(changes), tol=1e-9) == 2
 
 
-def check_identified(device: Randomization) -> None:
-    if not is_identified(device):
+def check_identified(randomization: Randomization) -> None:
+    """Refuse a randomization whose arms cannot separate π from the nuisance parameter."""
+    if not is_identified(randomization):
         raise InputError(
             "This design has two unknowns, so it needs two groups with different values of p,"
             " such as p=(0.2, 0.8)."
         )
 
 
-def check_arms_answered(device: Randomization, answered: np.ndarray) -> None:
-    """`answered` is True for each arm that has an answer."""
-    if answered.any() and not is_identified(device, answered):
+def check_arms_answered(randomization: Randomization, answered: np.ndarray) -> None:
+    """Refuse data whose arms with answers cannot separate π from the nuisance parameter.
+
+    `answered` is True for each arm that has an answer. Data with no answers at all pass.
+    """
+    if answered.any() and not is_identified(randomization, answered):
         raise InputError(
             "This design has two unknowns, so it needs answers from two groups with different"
             f" values of p, but only {answered.sum()} of its {len(answered)} groups answered."

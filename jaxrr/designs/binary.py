@@ -13,6 +13,12 @@ from jaxrr.errors import InputError
 
 @dataclass(frozen=True)
 class Binary(Design):
+    """The base class of one-group designs for a yes-or-no trait.
+
+    A subclass has probabilities as its fields and defines `line`. It is refused if a yes is as
+    likely with the trait as without it.
+    """
+
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
             vars(self)[name] = probability(f"{type(self).__name__}'s {name}", value)
@@ -25,7 +31,7 @@ class Binary(Design):
 
     @property
     def line(self) -> tuple[float, float]:
-        """c and d."""
+        """The slope c and the intercept d of P(yes) = c·π + d, where π is the prevalence."""
         raise NotImplementedError
 
     @property
@@ -37,7 +43,7 @@ class Binary(Design):
 
 @dataclass(frozen=True)
 class Direct(Binary):
-    """The question itself."""
+    """Direct questioning, with no randomization, so that P(yes) = π."""
 
     @property
     def line(self) -> tuple[float, float]:
@@ -46,7 +52,13 @@ class Direct(Binary):
 
 @dataclass(frozen=True)
 class Warner(Binary):
-    """The question with probability `p`, otherwise its negation."""
+    """Warner's design, in which a respondent answers either the question or its negation.
+
+    P(yes) = pπ + (1 − p)(1 − π).
+
+    Args:
+        p: the probability of getting the question itself. It must not be 1/2.
+    """
 
     p: float
 
@@ -56,7 +68,14 @@ class Warner(Binary):
 
     @classmethod
     def with_epsilon(cls, epsilon: float) -> Self:
-        """The design that gives ε-differential privacy."""
+        """Build the design that gives each respondent ε-differential privacy.
+
+        Args:
+            epsilon: the log ratio of an answer's probabilities under the two truths, above 0.
+
+        Returns:
+            The design with p = 1 / (1 + exp(−ε)).
+        """
         if not epsilon > 0:
             raise InputError(f"epsilon must be above 0, not {epsilon}.")
         return cls(1 / (1 + math.exp(-epsilon)))
@@ -64,7 +83,14 @@ class Warner(Binary):
 
 @dataclass(frozen=True)
 class Crosswise(Warner):
-    """Is your answer the same (1) as to an innocuous question whose rate of yes is `p`?"""
+    """The crosswise design, which asks whether two questions have the same answer.
+
+    One question is sensitive and the other innocuous. "same" is coded 1 and "different" 0, and
+    P(same) = pπ + (1 − p)(1 − π).
+
+    Args:
+        p: the known rate of yes to the innocuous question. It must not be 1/2.
+    """
 
     @property
     def spellings(self) -> Mapping[Any, int]:
@@ -73,12 +99,26 @@ class Crosswise(Warner):
 
 @dataclass(frozen=True)
 class Disguised(Warner):
-    """The colour (1 is red) of a card from your deck: a share `p` red for yes, 1 − p for no."""
+    """The disguised design, in which a respondent reports the colour of a card.
+
+    The card comes from one deck if the true answer is yes, and from another if it is no. Red is
+    coded 1, and P(red) = pπ + (1 − p)(1 − π).
+
+    Args:
+        p: the share of red cards in the deck for yes. In the deck for no it is 1 − p.
+    """
 
 
 @dataclass(frozen=True)
 class Forced(Binary):
-    """A forced yes with probability `yes`, a forced no with probability `no`, else the truth."""
+    """The forced-response design, in which chance dictates some answers and the rest are true.
+
+    P(yes) = yes + (1 − yes − no)π.
+
+    Args:
+        yes: the probability of being told to say yes.
+        no: the probability of being told to say no. The two must sum to less than 1.
+    """
 
     yes: float
     no: float
@@ -98,7 +138,14 @@ class Forced(Binary):
 
 @dataclass(frozen=True)
 class Unrelated(Binary):
-    """The question with probability `p`, otherwise an innocuous one with a known `rate` of yes."""
+    """The unrelated-question design, with an innocuous question whose rate of yes is known.
+
+    P(yes) = pπ + (1 − p)·rate.
+
+    Args:
+        p: the probability of getting the sensitive question and not the innocuous one.
+        rate: the share who say yes to the innocuous question.
+    """
 
     p: float
     rate: float
@@ -110,7 +157,14 @@ class Unrelated(Binary):
 
 @dataclass(frozen=True)
 class Kuk(Binary):
-    """A red card (1) with probability `p1` for those with the trait and `p2` for the others."""
+    """Kuk's design, in which a respondent reports a card from the deck for their true answer.
+
+    Red is coded 1, and P(red) = p1·π + p2·(1 − π).
+
+    Args:
+        p1: the probability of a red card for those with the trait.
+        p2: the probability of a red card for the others. It must differ from `p1`.
+    """
 
     p1: float
     p2: float
@@ -122,7 +176,13 @@ class Kuk(Binary):
 
 @dataclass(frozen=True)
 class Triangular(Binary):
-    """Is at least one true (1): the trait, or an innocuous statement whose rate is `p`?"""
+    """The triangular design, which asks whether at least one of two statements is true.
+
+    One statement is sensitive and the other innocuous, so that P(yes) = π + p(1 − π).
+
+    Args:
+        p: the known share for whom the innocuous statement is true.
+    """
 
     p: float
 
@@ -133,7 +193,13 @@ class Triangular(Binary):
 
 @dataclass(frozen=True)
 class Mangat(Binary):
-    """Those with the trait say yes. The others say no with probability `p`."""
+    """Mangat's design, in which those with the trait say yes and only the others randomize.
+
+    P(yes) = π + (1 − p)(1 − π).
+
+    Args:
+        p: the probability that someone without the trait says no.
+    """
 
     p: float
 
@@ -144,7 +210,14 @@ class Mangat(Binary):
 
 @dataclass(frozen=True)
 class MangatSingh(Binary):
-    """The question itself with probability `t`, otherwise Warner's device with `p`."""
+    """Mangat and Singh's design, which asks either directly or as in Warner's design.
+
+    P(yes) = tπ + (1 − t)(pπ + (1 − p)(1 − π)).
+
+    Args:
+        t: the probability of being asked directly.
+        p: for the others, the probability of getting the question and not its negation.
+    """
 
     t: float
     p: float

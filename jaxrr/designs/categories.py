@@ -1,4 +1,4 @@
-"""A device for a question with several categories."""
+"""The design for a question with several categories."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,9 +14,12 @@ MOST_CATEGORIES = 50
 
 @dataclass(frozen=True)
 class Matrix(Design):
-    """`chances[answer][truth]` is P(answer | truth), so each column sums to 1.
+    """A design for a question with 2 to 50 categories, given by its misclassification matrix.
 
-    `labels` names the categories in that order; by default they are 0, 1, 2, ...
+    Args:
+        chances: a square, invertible matrix in which `chances[answer][truth]` is P(answer | truth),
+            so that each column sums to 1.
+        labels: the categories, in that order. By default they are 0, 1, 2, ...
     """
 
     chances: Any
@@ -31,7 +34,16 @@ class Matrix(Design):
 
     @classmethod
     def forced(cls, chances: Sequence[float], labels: Sequence[Hashable] = ()) -> Self:
-        """Answer k is forced with probability `chances[k]`; otherwise the answer is the truth."""
+        """Build the forced-response design for several categories.
+
+        Args:
+            chances: the probability of being told to give each answer. They must sum to less than
+                1, and with the remaining probability a respondent tells the truth.
+            labels: the categories, in that order. By default they are 0, 1, 2, ...
+
+        Returns:
+            The `Matrix` of that design.
+        """
         forced = np.array([probability("A forced answer's chance", one) for one in chances])
         if forced.sum() > 1 - 1e-9:
             raise InputError(

@@ -5,26 +5,36 @@ import inspect
 import re
 from typing import Any
 
-from jaxrr.designs import arms, binary
+from jaxrr.designs.arms import ByArm, ByRow, TwoGroup
 from jaxrr.designs.base import Design, check_design
+from jaxrr.designs.binary import Binary, Warner
 from jaxrr.designs.categories import Matrix
 from jaxrr.errors import InputError, listed
 
 KINDS = {
     re.sub("(?<=.)([A-Z])", r"-\1", kind.__name__).lower(): kind
     for kind in (
-        *binary.Binary.__subclasses__(),
-        *binary.Warner.__subclasses__(),
-        *arms.TwoGroup.__subclasses__(),
+        *Binary.__subclasses__(),
+        *Warner.__subclasses__(),
+        *TwoGroup.__subclasses__(),
         Matrix,
-        arms.ByArm,
-        arms.ByRow,
+        ByArm,
+        ByRow,
     )
 }
 
 
 def parse(text: str, **parameters: Any) -> Design:
-    """`parse("Forced(yes=1/6, no=1/6)")`, or `parse("warner", p=0.8)`. It undoes `repr`."""
+    """Build a design from text, such as its `repr`.
+
+    Args:
+        text: a whole design as it is written in Python, such as "Forced(yes=1/6, no=1/6)", or only
+            its name, such as "warner".
+        **parameters: the arguments of a design that is given by name, such as p=0.8.
+
+    Returns:
+        The design.
+    """
     if "(" not in text:
         return _build(_kind(text), [], parameters)
     if parameters:
@@ -35,7 +45,7 @@ def parse(text: str, **parameters: Any) -> Design:
 
 
 def literal(text: str) -> Any:
-    """A number, a fraction, a design, or a list or mapping of them, written as in Python."""
+    """Read a constant, a fraction, a design, or a list or mapping of them, written as in Python."""
     try:
         return _value(ast.parse(text.strip(), mode="eval").body)
     except (SyntaxError, TypeError, ArithmeticError, RecursionError):

@@ -25,10 +25,24 @@ def run_chain(
     thin: int | Array = 1,
     keep: Callable[[Any, Any], PyTree] = _position,
 ) -> tuple[PyTree, PyTree]:
-    """Take `warmup + draws * thin` steps. Returns the last state and `keep(state, info)` by draw.
+    """Run one Markov chain for `warmup + draws * thin` steps, and collect its draws.
 
-    The step is compiled once, and `warmup` and `thin` may be traced, so that changing them
+    The step is compiled once. Under `jit`, `warmup` and `thin` may be traced, so that changing them
     compiles nothing.
+
+    Args:
+        key: a JAX random key, from which each step's key is derived.
+        algorithm: a BlackJAX sampling algorithm, whose `step(key, state)` returns a state and
+            information about the step.
+        state: the initial state, from `algorithm.init`.
+        draws: how many draws to keep. It sets the shape of the result, so it cannot be traced.
+        warmup: how many steps to discard first.
+        thin: how many steps to take for each kept draw.
+        keep: a function of a step's state and information that returns what to store. By default
+            that is `state.position`.
+
+    Returns:
+        The last state, and the values of `keep` stacked along a leading axis of draws.
     """
 
     @jax.jit  # so that finding the shapes and building the loop share one trace

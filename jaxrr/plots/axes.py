@@ -23,7 +23,7 @@ MOST_PANELS = 60
 def panel_grid(
     count: int, across: int, size: tuple[float, float], **options: Any
 ) -> tuple[Figure, list[Axes]]:
-    """This many panels, each of this size in inches, in rows of `across`."""
+    """Make a figure of `count` panels, each of this size in inches, in rows of `across`."""
     if count > MOST_PANELS:
         raise InputError(
             f"A picture has up to {MOST_PANELS} panels, and this would take {count:,}. Keep some "
@@ -38,7 +38,7 @@ def panel_grid(
 
 
 def name_panel(panel: Axes, name: object, width: float) -> None:
-    """In up to three lines that fit a panel this many inches wide."""
+    """Title a panel that is `width` inches wide, in up to three lines."""
     lines = textwrap.wrap(str(name), int(10.5 * width), max_lines=3, placeholder="…")
     text = "\n".join(as_text(line, 200) for line in lines)
     # With its place given, matplotlib need not measure every tick to find one.
@@ -46,7 +46,7 @@ def name_panel(panel: Axes, name: object, width: float) -> None:
 
 
 def label_rows(panel: Axes, labels: Sequence[Any]) -> None:
-    """Rows at 0, 1, ... from the top, every other one shaded."""
+    """Label the rows at 0, 1, ... from the top, and shade every other one."""
     panel.set_yticks(range(len(labels)), [as_text(label, 44) for label in labels])
     panel.set_ylim(len(labels) - 0.5, -0.5)
     panel.tick_params(axis="y", left=False)
@@ -62,7 +62,7 @@ def label_rows(panel: Axes, labels: Sequence[Any]) -> None:
 
 
 def wave_places(panel: Axes, waves: pd.Index, width: float) -> np.ndarray:
-    """Tick the x axis for these waves, which are in order, and give the place of each."""
+    """Tick the x axis for these waves, which are in order, and return the place of each."""
     waves = pd.Index(list(waves))
     if waves.inferred_type in ("datetime64", "datetime", "date"):
         locator = dates.AutoDateLocator(minticks=2, maxticks=max(4, int(1.8 * width)))
@@ -84,12 +84,13 @@ def wave_places(panel: Axes, waves: pd.Index, width: float) -> np.ndarray:
 
 
 def share_ticks(axis: Axis, percent: bool = True) -> None:
+    """Give an axis a few round ticks, written as percentages or else as totals."""
     axis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
     axis.set_major_formatter(lambda value, _: tick_text(value, percent))
 
 
 def tick_text(value: float, percent: bool, style: str = "g") -> str:
-    """As 12.5%, or for a total as 1.25M."""
+    """Write a share as in 12.5%, or a total as in 1.25M."""
     if percent:
         return f"{round(100 * value, 8) + 0:{style}}%".replace("-", "−")
     power = sum(abs(value) >= 1000**power for power in (1, 2, 3))
@@ -97,13 +98,14 @@ def tick_text(value: float, percent: bool, style: str = "g") -> str:
 
 
 def log_ticks(axis: Axis, decades: float) -> None:
+    """Tick a log axis at powers of 10, and also at 2 and 5 times them if it spans few decades."""
     axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if decades < 2.5 else (1,)))
     axis.set_major_formatter(ticker.StrMethodFormatter("{x:,g}"))
     axis.set_minor_locator(ticker.NullLocator())
 
 
 def add_legend(figure: Figure, handles: Sequence[Artist], labels: Sequence[Any]) -> None:
-    """Under the panels, in as many columns as fit."""
+    """Add a legend under the panels, in as many columns as fit."""
     texts = [as_text(label, 44) for label in labels]
     widths = sorted((0.7 + 0.068 * len(text) for text in texts), reverse=True)
     most = max(1, int((np.cumsum(widths) <= figure.get_figwidth()).sum()))
@@ -116,7 +118,7 @@ def add_legend(figure: Figure, handles: Sequence[Artist], labels: Sequence[Any])
 
 
 def add_heading(figure: Figure, title: str | None, warning: str | None) -> None:
-    """The title, and under it why the picture should not be trusted yet."""
+    """Add the title above the panels, and under it any warning about the results."""
     top = 0.0
     parts = []
     styles = {"fontsize": 12, "fontweight": "bold"}, {"fontsize": 9, "color": CAUTION}

@@ -21,7 +21,18 @@ def plot_check(
     category: Any = None,
     title: str | None = None,
 ) -> Figure:
-    """Observed shares against their predictive intervals, from a fit or its `check` table."""
+    """Draw a posterior predictive check: observed shares against their predictive intervals.
+
+    Args:
+        fit: a fit, or the table that its `check` method returned.
+        by: the column or columns whose labels make the groups. It goes only with a fit.
+        category: the category to show, or a list of them. By default all are shown, or the second
+            of a binary response's two.
+        title: the heading. By default it gives the labels that all groups share.
+
+    Returns:
+        A matplotlib figure that marks the observed shares outside their intervals.
+    """
     if not hasattr(fit, "check") and by is not None:
         raise InputError("`by` goes with a fit. A table from `fit.check` already has its groups.")
     table = fit.check(by=by) if hasattr(fit, "check") else fit

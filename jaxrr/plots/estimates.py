@@ -36,13 +36,22 @@ def plot_estimates(
     category: Any = None,
     title: str | None = None,
 ) -> Figure:
-    """Lines with bands in a panel for each group or, with no time column, ranked intervals.
+    """Draw estimates with their intervals, over time or in rank order.
+
+    A table with several waves gives lines with bands, in a panel for each group. Any other gives
+    ranked intervals, in a panel for each category.
 
     Args:
-        table: from `fit.poststratify` or `jaxrr.direct`, or some of its rows.
-        direct: from `jaxrr.direct` with the same `by`. Its other domains are ignored.
+        table: the result of `fit.poststratify` or `jaxrr.direct`, or some of its rows.
+        direct: estimates to compare with, from `jaxrr.direct` with the same `by`. Its other domains
+            are ignored.
         time: the column of waves, unless it holds dates or has a name such as "week" or "year".
-        category: one or a list. By default all, or the second of a binary response's two.
+        category: the category to show, or a list of them. By default all are shown, or the second
+            of a binary response's two.
+        title: the heading. By default it gives the labels that all domains share.
+
+    Returns:
+        A matplotlib figure.
     """
     shares = Shares.of(table, category)
     time = _time_column(shares.keys, time)

@@ -17,7 +17,7 @@ MOST_ROWS = 60  # that get a label each
 def row_panels(
     labels: Sequence[str], titles: Sequence[Any], row_height: float = 0.2, what: str = "domains"
 ) -> tuple[Figure, list[Axes]]:
-    """A panel for each title. Rows are too many to name past 60."""
+    """Make a panel for each title, with a row for each label. Past 60, rows are not labelled."""
     named, across = len(labels) <= MOST_ROWS, min(len(titles), 4)
     margin = 0.07 * min(44, max(map(len, labels))) if named else 0.3
     width = max(2.3, 5 / across) + (0.4 + margin) / across
@@ -35,7 +35,10 @@ def row_panels(
 
 
 def draw_intervals(panel: Axes, figures: np.ndarray, colour: str, offset: float = 0) -> Artist:
-    """`figures` is [estimate, lower, upper; row]. Returns its key for a legend."""
+    """Draw a point and an interval in each row, and return their key for a legend.
+
+    `figures` stacks the estimates, the lower ends and the upper ends, and is shaped [3, row].
+    """
     estimate, lower, upper = figures
     rows, few = np.arange(len(estimate)) + offset, len(estimate) <= MOST_ROWS
     panel.hlines(rows, lower, upper, colour, linewidth=1.3 if few else 0.5, alpha=1 if few else 0.3)
@@ -44,5 +47,5 @@ def draw_intervals(panel: Axes, figures: np.ndarray, colour: str, offset: float 
 
 
 def ranking(estimates: np.ndarray) -> np.ndarray:
-    """The greatest first, and the missing last."""
+    """Return the order that puts the greatest estimate first, and missing ones last."""
     return np.argsort(-estimates, kind="stable")

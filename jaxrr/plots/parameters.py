@@ -26,10 +26,17 @@ def plot_coefficients(
     level: float = 0.95,
     title: str | None = None,
 ) -> Figure:
-    """Posterior means and HPD intervals, as in `fit.summary()`, with a panel for each step.
+    """Draw the posterior means and HPD intervals of parameters, as in `fit.summary()`.
 
-    `parameters` names variables of `fit.draws`, such as "area_effects". By default they are the
-    effects of the formula's covariates.
+    Args:
+        fit: the result of `jaxrr.fit`.
+        parameters: one or more variables of `fit.draws`, such as "area_effects". By default they
+            are the effects of the formula's covariates.
+        level: the probability that each interval holds.
+        title: the heading, if one is wanted.
+
+    Returns:
+        A matplotlib figure, with a panel for each step if all the variables differ by step.
     """
     check_level(level)
     posterior = fit.posterior
@@ -65,9 +72,16 @@ def plot_coefficients(
 def plot_traces(
     fit: "Fit", parameters: str | Sequence[str] | None = None, *, title: str | None = None
 ) -> Figure:
-    """Each chain's draws, and their histogram. By default, of the five that mixed worst.
+    """Draw the trace and the histogram of each chain, for up to 30 parameters.
 
-    `parameters` names rows of `fit.summary()`, or whole variables such as "coefficients".
+    Args:
+        fit: the result of `jaxrr.fit`.
+        parameters: one or more rows of `fit.summary()`, or whole variables such as "coefficients".
+            By default they are the five with the least effective sample size.
+        title: the heading, if one is wanted.
+
+    Returns:
+        A matplotlib figure with a row for each parameter.
     """
     summary, variables = fit.posterior.usual_summary, fit.posterior.variables
     owners = np.array([name for name, one in variables.items() for _ in one.draws[0, 0].flat])

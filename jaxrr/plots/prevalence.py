@@ -25,7 +25,17 @@ TITLES = {
 
 
 def plot_prevalence(result: "Prevalence") -> Figure:
-    """Densities with their HPD intervals shaded or, for many groups, a row for each interval."""
+    """Draw the posterior of a sensitive trait's prevalence, and of any other parameters.
+
+    Up to four groups and four parameters are drawn as densities with their HPD intervals shaded.
+    With more, each estimate is a point with its interval.
+
+    Args:
+        result: the result of `jaxrr.prevalence`, with at most 200 estimates.
+
+    Returns:
+        A matplotlib figure.
+    """
     names, labels, summary = result.model.names, result.labels, result.summary()
     if len(summary) > MOST_ROWS:
         raise InputError(f"A plot shows up to {MOST_ROWS} estimates, not {len(summary):,}.")

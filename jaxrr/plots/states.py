@@ -10,14 +10,20 @@ SURELY_STATES = 40
 
 
 def state_rows(column: pd.Series) -> np.ndarray:
-    """Each FIPS code's, name's or abbreviation's row of `datasets.states()`; negative if none."""
+    """Find the row of `datasets.states()` for each FIPS code, name or abbreviation.
+
+    The result is negative for a label that is none of these.
+    """
     table = states()
     spellings = (Levels.stated(table[name]) for name in ("fips", "name", "abbreviation"))
     return np.max([levels.codes(column, unseen="mark") for levels in spellings], axis=0)
 
 
 def readable(column: pd.Series) -> pd.Series:
-    """Names for FIPS codes. The codes have gaps, so that no other numbering matches 40 of them."""
+    """Replace FIPS codes with the states' names, in a column that holds 40 or more and no others.
+
+    The codes have gaps, so that no other numbering matches 40 of them.
+    """
     if column.nunique() < SURELY_STATES:
         return column
     table = states()

@@ -32,9 +32,16 @@ HEADINGS = {"rmse": "Root MSE", "abs_bias": "Absolute bias", "coverage": "Covera
 
 
 def plot_study(study: "Study", by: str = "category") -> Figure:
-    """Each estimator's error, bias and coverage by "category", "sample_size" or a domain column.
+    """Draw each estimator's root mean squared error, absolute bias and coverage.
 
-    A column with more than 60 labels is shown in bins of their domains' mean sample size.
+    Args:
+        study: the result of `jaxrr.simulate`.
+        by: "category", "sample_size" or a column of the domains, by which the measures are
+            averaged. Unless it is the time, a column with more than 60 labels is shown in bins of
+            their domains' mean sample size.
+
+    Returns:
+        A matplotlib figure with a panel for each measure.
     """
     check_choice("by", by, ["category", *study.settings["by"], "sample_size"])
     domains = study.domains.assign(abs_bias=study.domains["bias"].abs())
@@ -69,7 +76,14 @@ def plot_study(study: "Study", by: str = "category") -> Figure:
 
 
 def plot_mixing(study: "Study") -> Figure:
-    """Each fit's least effective size and greatest R-hat."""
+    """Draw the least effective sample size and the greatest R-hat of each fit in a study.
+
+    Args:
+        study: the result of `jaxrr.simulate`, with at least one estimator that ran chains.
+
+    Returns:
+        A matplotlib figure with a row for each such estimator, and a point for each replicate.
+    """
     fits = study.replicates.dropna(subset="ess")
     if fits.empty:
         raise InputError("No estimator of this study ran chains, so there is no mixing to show.")
@@ -89,7 +103,11 @@ def plot_mixing(study: "Study") -> Figure:
 
 
 def estimator_looks(study: "Study") -> dict[str, dict[str, Any]]:
-    """The direct estimator is grey. Those that are told the previous answers are hollow."""
+    """Choose each estimator's colour, marker and line style.
+
+    The first, which is the direct estimator, is grey. Those that are given the previous answers are
+    hollow and dashed.
+    """
     looks = {}
     for place, name in enumerate(study.estimators):
         colour = COLOURS[(place - 1) % len(COLOURS)] if place else "#777777"

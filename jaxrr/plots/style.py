@@ -18,7 +18,7 @@ GREY = "#555555"
 def new_figure(
     rows: int = 1, columns: int = 1, size: tuple[float, float] = (7, 4), **options: Any
 ) -> tuple[Figure, np.ndarray]:
-    """A figure and its axes as [row, column]. Options go to `Figure.subplots`."""
+    """Make a figure, and its axes shaped [row, column]. Options go to `Figure.subplots`."""
     figure = Figure(figsize=size, layout="constrained")
     axes = figure.subplots(rows, columns, squeeze=False, **options)
     for one in axes.flat:
@@ -31,19 +31,25 @@ def new_figure(
 
 
 def as_text(label: object, most: int = 60) -> str:
-    """A user's label on one line, drawn as typed and never as mathtext."""
+    """Shorten a user's label to one line, and escape it so that it is never read as mathtext."""
     text = " ".join(str(label).split())
     return (text if len(text) <= most else text[: most - 1] + "…").replace("$", r"\$")
 
 
 def check_picture(path: str | Path, *inputs: str | Path | None) -> None:
+    """Refuse a path that cannot be written, is an input, or names no format of matplotlib's."""
     check_output(path, *inputs)
     if Path(path).suffix.lower()[1:] not in (kinds := FigureCanvasBase.get_supported_filetypes()):
         raise InputError(f"Cannot draw {path}: end its name with one of {listed(kinds, 20)}.")
 
 
 def save_figure(figure: Figure, path: str | Path) -> None:
-    """Write the picture whole or not at all, in the format that its name ends with."""
+    """Write a figure to a file, whole or not at all.
+
+    Args:
+        figure: a matplotlib figure.
+        path: the file, whose suffix gives its format, such as ".png", ".svg" or ".pdf".
+    """
     check_picture(path)
     with replacing(path) as partial:
         figure.savefig(partial, dpi=150)

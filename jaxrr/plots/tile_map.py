@@ -28,10 +28,20 @@ def plot_map(
     value: str = "estimate",
     title: str | None = None,
 ) -> Figure:
-    """A tile map for each category, from a table with one row for each state and category.
+    """Draw estimates on a map of the US states, each of which is a tile of equal size.
 
-    `area` is the column of FIPS codes, names or abbreviations, if it is not the only one that
-    varies. `value` is the column to show, such as "cv". States with no row are left blank.
+    Args:
+        table: estimates with one row for each state and category, as from `fit.poststratify` or
+            `jaxrr.direct`. States with no row are left blank.
+        category: the category to show, or a list of them. By default all are shown, or the second
+            of a binary response's two.
+        area: the column of FIPS codes, names or abbreviations. By default it is the varying column
+            whose labels best match the states.
+        value: the column to show, such as "cv".
+        title: the heading. By default it gives the labels that all rows share.
+
+    Returns:
+        A matplotlib figure with a map for each category.
     """
     shares = Shares.of(table, category, [value])
     rows = _state_of_each_domain(shares, area)

@@ -19,29 +19,37 @@ DIFFERENCE_NODES = 4096
 
 @dataclass(frozen=True)
 class ExactPosterior:
-    """Statistics are shaped [group, parameter, ...]."""
+    """The posterior of each group, computed by quadrature when it is asked for.
+
+    Its statistics are shaped [group, parameter, ...].
+    """
 
     counts: np.ndarray  # [group, arm, answer]
     model: Model
 
     def summary(self, level: float) -> dict[str, np.ndarray]:
+        """Return the means, SDs and ends of the HPD intervals that hold `level`, by name."""
         poles = bool(self.model.prior.min() < 1)
         table = self._each(lambda one: np.column_stack([one.mean, one.sd, one.hpd(level, poles)]))
         names = "mean", "sd", "hpd_low", "hpd_high"
         return dict(zip(names, np.moveaxis(table, -1, 0), strict=True))
 
     def quantiles(self, levels: np.ndarray) -> np.ndarray:
+        """Return the quantiles at these probabilities, shaped [group, parameter, level]."""
         return self._each(lambda one: one.quantile(levels))
 
     def histogram(self, group: int, parameter: int) -> tuple[np.ndarray, np.ndarray]:
-        """Edges and densities of bins that are fine enough to draw as a curve."""
+        """Return the edges and densities of bins that are fine enough to draw as a curve."""
         marginal = self.marginal(group, parameter)
         low, high = marginal.quantile([1e-4, 1 - 1e-4])[0]
         edges = np.linspace(low, high, 401)
         return edges, np.diff(marginal.cdf(edges)[0]) / np.maximum(np.diff(edges), 1e-300)
 
     def difference(self, first: int, second: int, parameter: int, level: float) -> list[float]:
-        """Mean, SD, HPD ends and the chance of being positive, of first − second."""
+        """Summarise a parameter in the first group minus the same in the second.
+
+        The result lists the mean, the SD, the ends of the HPD interval and P(difference > 0).
+        """
         from scipy.optimize import brentq, minimize_scalar
 
         one, other = (self.marginal(group, parameter) for group in (first, second))
@@ -65,6 +73,7 @@ class ExactPosterior:
         return [mean, sd, *interval(shortest.x), min(max(1 - cdf(0), 0), 1)]
 
     def marginal(self, group: int, parameter: int) -> Marginal:
+        """Return one parameter's marginal posterior in one group, on at least 256 nodes."""
         *_, (_, finest) = self._refinements(np.array([group]), parameter, nodes=256)
         return finest
 

@@ -14,7 +14,7 @@ LARGEST_LOGIT = 700
 
 
 def shares_of(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """π and 1 − π, each to full relative precision."""
+    """Convert logits to π and 1 − π, each to full relative precision."""
     odds = np.minimum(logits, LARGEST_LOGIT)
     rest = 1 / (1 + np.exp(odds, out=odds))
     odds *= rest
@@ -22,10 +22,14 @@ def shares_of(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 class Marginal:
-    """One distribution for each group. Methods take and return arrays shaped [group, point]."""
+    """A distribution on [0, 1] for each group, interpolated between quadrature nodes.
+
+    Methods take and return arrays shaped [group, point]. `mean` and `sd` hold each group's moments,
+    and `resolved` is False for the groups that should be redone on more nodes.
+    """
 
     def __init__(self, log_density: LogDensity, window: Window, nodes: int) -> None:
-        """`log_density` is that of logit(π), up to a constant."""
+        """Tabulate `log_density`, which is that of logit(π) up to a constant, over the window."""
         self.window, self.nodes = window, nodes
         logits, masses, _ = heights(log_density, window, nodes)
         spectrum = np.fft.rfft(masses)
@@ -44,6 +48,7 @@ class Marginal:
         self._ladder = np.maximum.accumulate((cumulative + 2 * self._rows).ravel())
 
     def cdf(self, shares: ArrayLike) -> np.ndarray:
+        """Evaluate the distribution function at these values of π."""
         with np.errstate(divide="ignore"):
             inside = np.clip(shares, 0, 1)
             place = self.window.fraction(np.log(inside) - np.log1p(-inside)) * self.nodes
@@ -52,13 +57,15 @@ class Marginal:
         return np.clip(self._piece(cell + self.nodes * self._rows)(place - cell)[0], 0, 1)
 
     def quantile(self, levels: ArrayLike) -> np.ndarray:
+        """Return the quantiles at these probabilities."""
         levels = np.asarray(levels, float)
         return np.where(levels % 1 == 0, levels, self._invert(levels, self._rows)[0])
 
     def hpd(self, level: float, poles: bool = False) -> np.ndarray:
-        """The shortest interval, as [group, 2]. Of a flat density it is the central one.
+        """Return the shortest interval that holds `level`, shaped [group, 2].
 
-        A density that may have `poles` can have two humps, so a scan first finds the better one.
+        For a flat density it is the central interval. A density that may have `poles` can have two
+        modes, so a scan first finds the better one.
         """
         spare = 1 - level
 

@@ -11,11 +11,12 @@ WEAKEST_PRIOR, STRONGEST_PRIOR = 1e-3, 1e9
 
 
 class Model(NamedTuple):
-    """P(answer) is a mixture of the columns of `matrix[arm, answer, corner]`.
+    """A design's likelihood and prior, in the form that the estimation methods read.
 
-    With `square`, the corners are those of (π, the second unknown), at 00, 01, 10 and 11, and
-    `prior` is π's Beta. Otherwise they are categories whose shares have a Dirichlet `prior`.
-    `names` are the quantities to report.
+    P(answer) is a mixture of the columns of `matrix[arm, answer, corner]`. With `square`, the
+    corners are those of (π, the nuisance parameter), at 00, 01, 10 and 11, and `prior` holds the
+    shapes of π's Beta prior. Otherwise they are categories whose shares have a Dirichlet `prior`.
+    `names` are the parameters to report.
     """
 
     matrix: np.ndarray
@@ -25,23 +26,27 @@ class Model(NamedTuple):
 
     @property
     def unknowns(self) -> int:
+        """The number of free parameters."""
         return 2 if self.square else self.matrix.shape[2] - 1
 
 
-def describe(design: Design, device: Randomization, prior: Any) -> Model:
-    """A Beta prior is given as (a, b), and is kept in the order of the truths, as (b, a)."""
+def describe(design: Design, randomization: Randomization, prior: Any) -> Model:
+    """Build the model of a design, and check the shapes of its prior.
+
+    A Beta prior is given as (a, b), and is kept in the order of the truths, as (b, a).
+    """
     if design.extra == "compliance":
-        cheating, complying = device.matrix(0), device.matrix(1)
+        cheating, complying = randomization.matrix(0), randomization.matrix(1)
         matrix = np.stack([complying[..., 1], complying[..., 0], cheating[..., 0]], -1)
         return Model(matrix, _checked(prior, 3), ("pi", "honest_no", "cheaters"))
     if design.extra is not None:
-        corners = np.stack([device.matrix(0), device.matrix(1)], -1)
+        corners = np.stack([randomization.matrix(0), randomization.matrix(1)], -1)
         matrix = corners.reshape(*corners.shape[:2], 4)
         return Model(matrix, _checked(prior, 2)[::-1], ("pi", design.extra), square=True)
     if design.truths == (0, 1):
-        return Model(device.base, _checked(prior, 2)[::-1], ("pi",))
+        return Model(randomization.base, _checked(prior, 2)[::-1], ("pi",))
     names = tuple(f"pi[{label}]" for label in design.truths)
-    return Model(device.base, _checked(prior, len(names)), names)
+    return Model(randomization.base, _checked(prior, len(names)), names)
 
 
 def _checked(prior: Any, size: int) -> np.ndarray:

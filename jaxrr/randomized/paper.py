@@ -56,7 +56,15 @@ COLUMNS = ["mean", "sd", "hpd_low", "hpd_high"]
 
 
 def tables(seed: int = 0) -> dict[str, pd.DataFrame]:
-    """Tables 4.1, 4.2, 5.1 and 5.2, run as in the paper, beside its figures and the exact ones."""
+    """Rerun the paper's Tables 4.1, 4.2, 5.1 and 5.2.
+
+    Args:
+        seed: the seed of the samplers.
+
+    Returns:
+        Each table under its number, with the printed figures in the columns that begin with
+        `paper_`. All but 4.2, which holds diagnostics, also have rows for the exact posterior.
+    """
     rows: dict[str, list[dict[str, object]]] = {name: [] for name in ("4.1", "4.2", "5.1", "5.2")}
     generator = np.random.default_rng(seed)
     for (table, n, p, yes), printed in PUBLISHED.items():
@@ -79,10 +87,18 @@ def tables(seed: int = 0) -> dict[str, pd.DataFrame]:
 
 
 def compare_samplers(surveys: int = 1000, seed: int = 0) -> pd.DataFrame:
-    """The paper's comparison over many surveys of 50 for each p, with π drawn from its prior.
+    """Compare the three samplers on simulated surveys of 50, with π drawn from its prior.
 
-    `sd_ratio` is a sampler's posterior SD over the exact one, `sd_ratio_se` its standard error,
-    and `least_sd` the share of surveys in which that sampler had the smallest SD of the three.
+    Args:
+        surveys: how many surveys to simulate for each of the paper's three values of p.
+        seed: the seed of the surveys and the samplers.
+
+    Returns:
+        A row of means over surveys for each p and sampler. `sd_ratio` is the sampler's posterior SD
+        over the exact one, `sd_ratio_se` its standard error, `hpd_ratio` the like ratio of HPD
+        widths, and `mean_error` the sampler's mean minus the exact one. `coverage` is that of the
+        95% HPD interval, `spectral_ess` is the effective sample size, and `least_sd` is the share
+        of surveys in which that sampler had the smallest SD of the three.
     """
     if not 2 <= surveys <= MOST_SURVEYS:
         raise InputError(f"surveys must be from 2 to {MOST_SURVEYS:,}, not {surveys:,}.")

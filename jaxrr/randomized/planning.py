@@ -19,11 +19,18 @@ LOOK_AHEAD = 2**12
 
 
 def privacy(design: Design, prevalence: ArrayLike, extra: float | None = None) -> pd.DataFrame:
-    """For each arm: ε, and the chance of the trait given a yes and given a no.
+    """Measure how much an answer reveals about the respondent who gave it.
 
-    ε is the largest log ratio of an answer's chances under two truths. It is infinite if some
-    answer rules a truth out. With several categories `prevalence` is their shares, and the chances
-    are those of each category given that it was the answer.
+    Args:
+        design: the randomized-response design.
+        prevalence: the assumed share with the trait or, with several categories, the share of each.
+        extra: the assumed value of the nuisance parameter, if the design has one.
+
+    Returns:
+        A row for each arm. `epsilon` is the largest log ratio of an answer's probabilities under
+        two truths, and is infinite if some answer rules a truth out. `trait_given_yes` and
+        `trait_given_no` are the probabilities of the trait given each answer. With several
+        categories they give way to the probability of each category given that it was the answer.
     """
     check_design(design)
     matrix = design.matrix(extra)
@@ -38,10 +45,15 @@ def privacy(design: Design, prevalence: ArrayLike, extra: float | None = None) -
     return pd.DataFrame({"epsilon": epsilon} | columns, pd.RangeIndex(len(matrix), name="arm"))
 
 
-def standard_error(design: Design, n: int, prevalence: float, extra: float | None = None) -> float:
-    """The large-sample standard error of π, with `n` respondents split evenly over the arms."""
+def standard_error(
+    design: Design, n: int, prevalence: float, nuisance: float | None = None
+) -> float:
+    """Return the large-sample standard error of π, with `n` respondents split evenly over arms.
+
+    It comes from the Fisher information, and allows for estimating any nuisance parameter.
+    """
     _check_size(n)
-    matrix, shares = _binary_matrix(design, extra), _shares(prevalence, 2)
+    matrix, shares = _binary_matrix(design, nuisance), _shares(prevalence, 2)
     yes = matrix[:, 1] @ shares
     changes = [matrix[:, 1] @ [-1, 1]]
     if design.extra:
@@ -63,10 +75,22 @@ def power(
     one_sided: bool = False,
     extra: float | None = None,
 ) -> float:
-    """The chance that a test of π = `null` at level `alpha` rejects, if π is `prevalence`.
+    """Compute the power of a test about the prevalence π of a yes-or-no trait.
 
-    For one arm this is the exact binomial test, with alpha / 2 in each tail unless `one_sided`.
-    For several arms, evenly filled, it is a normal approximation.
+    For one arm the test is the exact binomial test. For several arms, of equal size, the power is a
+    normal approximation.
+
+    Args:
+        design: the randomized-response design.
+        n: the number of respondents, in all arms together.
+        prevalence: the true value of π.
+        null: the value of π under the null hypothesis.
+        alpha: the significance level. A two-sided test has half of it in each tail.
+        one_sided: whether to reject only on the side of `null` where `prevalence` lies.
+        extra: the assumed value of the nuisance parameter, if the design has one.
+
+    Returns:
+        The probability that the test rejects the null hypothesis.
     """
     _check_size(n)
     return float(_power_curve(design, prevalence, null, alpha, one_sided, extra)(np.array(n)))
@@ -84,9 +108,25 @@ def sample_size(
     one_sided: bool = False,
     extra: float | None = None,
 ) -> int:
-    """The n for a `level` interval of ± `margin`, or else for this `power` (0.8 by default).
+    """Find how many respondents give a test enough power, or an interval a small enough margin.
 
-    An exact test's power rises in a sawtooth. This is the n after which it stays at the target.
+    An exact test's power rises with n in a sawtooth, and the result is the n after which it stays
+    at the target. A margin uses a normal approximation, with the rule of three as a lower bound on
+    n for rare answers.
+
+    Args:
+        design: the randomized-response design, for a yes-or-no trait.
+        prevalence: the assumed true share with the trait.
+        power: the power to reach. It is 0.8 if neither this nor `margin` is given.
+        margin: in place of `power`, the half-width of the interval, such as 0.03.
+        level: the confidence level of that interval.
+        null: the prevalence under the test's null hypothesis.
+        alpha: the test's significance level.
+        one_sided: whether the test rejects only on the side of `null` where `prevalence` lies.
+        extra: the assumed value of the nuisance parameter, if the design has one.
+
+    Returns:
+        The number of respondents, in all arms together.
     """
     if margin is not None:
         check_level(level)
@@ -114,15 +154,15 @@ def sample_size(
 
 
 def _power_curve(
-    design: Design, prevalence: float, null: float, alpha: float, one_sided: bool, extra: Any
+    design: Design, prevalence: float, null: float, alpha: float, one_sided: bool, nuisance: Any
 ) -> Callable[[np.ndarray], np.ndarray]:
-    matrix = _binary_matrix(design, extra)
+    matrix = _binary_matrix(design, nuisance)
     prevalence, null = probability("prevalence", prevalence), probability("null", null)
     if not 0 < alpha < 0.5:
         raise InputError(f"alpha must be between 0 and 0.5, such as 0.05, not {alpha}.")
     tail, sides = (alpha, 1) if one_sided else (alpha / 2, 2)
     if len(matrix) > 1:
-        under_null, true = (standard_error(design, 1, one, extra) for one in (null, prevalence))
+        under_null, true = (standard_error(design, 1, one, nuisance) for one in (null, prevalence))
         gaps = [abs(prevalence - null), -abs(prevalence - null)][:sides]
         critical = -special.ndtri(tail) * under_null
         return lambda n: special.ndtr((np.multiply.outer(np.sqrt(n), gaps) - critical) / true).sum(
@@ -153,12 +193,12 @@ def _first(holds: Callable[[np.ndarray], np.ndarray], high: np.ndarray) -> np.nd
     return high
 
 
-def _binary_matrix(design: Design, extra: float | None) -> np.ndarray:
+def _binary_matrix(design: Design, nuisance: float | None) -> np.ndarray:
     check_design(design)
     check_identified(design.device)
     if len(design.truths) > 2:
         raise InputError("Power and sample size are for a yes-or-no trait, not several categories.")
-    return design.matrix(extra)
+    return design.matrix(nuisance)
 
 
 def _shares(prevalence: ArrayLike, categories: int) -> np.ndarray:

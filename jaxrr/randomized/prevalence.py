@@ -1,4 +1,4 @@
-"""How many have a sensitive trait, from answers given through a randomizing device."""
+"""Estimating the prevalence of a sensitive trait from randomized answers."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -38,13 +38,43 @@ def prevalence(
     warmup: int | None = None,
     thin: int | None = None,
 ) -> Prevalence:
-    """The posterior of the share who have the trait.
+    """Compute the posterior of the share who have a sensitive trait, from randomized answers.
 
-    Give `yes` and `n`, or `counts` of each answer, as numbers (a list makes groups, or arms if the
-    design has them); or `data`, a table or its path, with the column `answer` or the columns `yes`
-    and `n`. With `frequencies`, each row stands for as many answers as that column says.
-    `prior` is the shapes of a Beta or Dirichlet distribution. The method "auto" is
-    "exact" for up to two unknowns and "slice" for more.
+    Give the answers in one of four ways: `yes` and `n` as numbers; `counts`; `data` with its column
+    `answer`; or `data` with its columns `yes` and `n`. Groups are estimated separately, each under
+    the same prior. Each of the result's `doubts` is also issued as a `DesignWarning`.
+
+    Args:
+        data: a pandas, polars or Arrow table, or the path of a file.
+        answer: the column of answers, in a table with a row for each respondent.
+        design: the randomized-response design, such as `jaxrr.designs.Warner(0.8)`.
+        yes: how many said yes, or the column of such counts. A list makes groups, or arms if the
+            design has several.
+        n: how many answered, given in the same way.
+        counts: how many gave each answer, by label in a mapping or Series, or else in the design's
+            order. A DataFrame has a row for each group.
+        weights: the column of survey weights, with `answer`. They are scaled to sum to Kish's
+            effective size in each group, and in each arm of a two-group design.
+        frequencies: a column that says how many like answers each row stands for, with `answer`.
+        by: the column or columns of `data` whose labels make the groups.
+        coding: what the codes in `answer` mean, as in {1: "yes", 2: "no"}.
+        missing: codes that stand for no answer, such as [8, 9], or a mapping of them by column.
+        prior: the shapes (a, b) of a Beta prior on the prevalence or, for several categories and
+            for `CheaterDetection`, those of a Dirichlet prior. One number serves for every shape.
+        method: "exact" for quadrature, or the sampler "grid", "gibbs", "blocked" or "slice". "auto"
+            is "exact" for up to two unknowns, and "slice" for more.
+        level: the probability that each highest posterior density (HPD) interval holds.
+        seed: the seed of a sampler.
+        chains: how many chains a sampler runs for each group.
+        draws: how many draws each chain keeps.
+        warmup: how many steps each chain discards first. By default it is 5,000 for "gibbs" and
+            "blocked", 200 for "slice" and 0 for "grid".
+        thin: how many steps are taken for each kept draw. By default it is 10 for "gibbs" and
+            "blocked", 2 for "slice" and 1 for "grid", and a group that mixes slowly is run again
+            for ten times as long.
+
+    Returns:
+        A `Prevalence`, whose `summary`, `quantiles`, `difference` and `plot` show the posterior.
     """
     check_design(design)
     check_level(level)
@@ -72,9 +102,9 @@ def prevalence(
             " `weights`, `frequencies` or `coding`); or a table with its `yes` and `n` columns (and"
             f" any `by`). Got {listed(sorted(given), 8) or 'none of these'}."
         )
-    check_identified(counted.device)
-    check_arms_answered(counted.device, counted.counts.sum((0, 2)) > 0)
-    model = describe(design, counted.device, prior)
+    check_identified(counted.randomization)
+    check_arms_answered(counted.randomization, counted.counts.sum((0, 2)) > 0)
+    model = describe(design, counted.randomization, prior)
 
     if method == "auto":
         method = "exact" if model.unknowns <= 2 else "slice"

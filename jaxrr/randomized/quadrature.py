@@ -18,7 +18,7 @@ GOLDEN = (math.sqrt(5) - 1) / 2
 
 
 class Window(NamedTuple):
-    """The logits `mode + scale·sinh(s)` for s from `start` to `start + span`.
+    """The range of integration: logits `mode + scale·sinh(s)`, for s in `start + [0, span]`.
 
     Even steps in s are fine at the mode and long in the tails, and the density vanishes at both
     ends, so the trapezoid rule and Fourier series both converge exponentially.
@@ -30,17 +30,18 @@ class Window(NamedTuple):
     span: np.ndarray
 
     def logits(self, fraction: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The logits at these fractions of the window, and their derivatives."""
+        """Return the logits at these fractions of the window, and their derivatives."""
         grown = np.exp(self.start + self.span * fraction)
         shrunk, half = 1 / grown, self.scale / 2
         return (grown - shrunk) * half + self.mode, (grown + shrunk) * (half * self.span)
 
     def fraction(self, logits: np.ndarray) -> np.ndarray:
+        """Return the fractions of the window at which these logits lie."""
         return (np.arcsinh((logits - self.mode) / self.scale) - self.start) / self.span
 
 
 def find_window(log_density: LogDensity, shape: tuple[int, ...], finest: float) -> Window:
-    """Where the mass is. No hump may be narrower than `finest`."""
+    """Find the window that holds each density's mass. No peak may be narrower than `finest`."""
     mode, top = _mode(log_density, shape, finest)
     near, far = np.full((*shape, 2), math.log(finest)), np.full((*shape, 2), math.log(FARTHEST))
     for _ in range(6):
@@ -56,7 +57,7 @@ def find_window(log_density: LogDensity, shape: tuple[int, ...], finest: float) 
 def heights(
     log_density: LogDensity, window: Window, nodes: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The logits of the nodes, each node's share of the mass, and the log of the integral."""
+    """Return the nodes' logits, each node's share of the mass, and the log of the integral."""
     logits, stretch = window.logits(np.arange(nodes) / nodes)
     logs = log_density(logits)
     top = logs.max(-1, keepdims=True)

@@ -25,6 +25,17 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Prevalence:
+    """The posterior of a sensitive trait's prevalence, as `jaxrr.prevalence` returns it.
+
+    Attributes:
+        design: the randomized-response design.
+        method: the method that was used, with "auto" resolved.
+        level: the default probability of the highest posterior density (HPD) intervals.
+        tally: the counts of each answer, by group and arm.
+        model: the likelihood and the prior.
+        posterior: the exact posterior, or a sampler's draws.
+    """
+
     design: Design
     method: str
     level: float
@@ -33,14 +44,35 @@ class Prevalence:
     posterior: "ExactPosterior | SampledPosterior"
 
     def summary(self, level: float | None = None) -> pd.DataFrame:
-        """A row for each parameter, in each group if there are groups."""
+        """Summarise the posterior of each parameter.
+
+        Args:
+            level: the probability that each HPD interval holds. By default it is the result's own.
+
+        Returns:
+            A row for each parameter, in each group if there are groups, with `mean`, `sd`,
+            `hpd_low` and `hpd_high`. A sampler adds its convergence diagnostics.
+        """
         return self._table(self._statistics(level), self.model.names)
 
     def diagnostics(self) -> pd.DataFrame:
-        """A sampler's summary with rows for its latent counts, z and w."""
+        """Summarise a sampler's draws and their convergence. The exact method is refused.
+
+        Returns:
+            The table of `summary`. The Gibbs samplers add rows for their latent counts: z, who said
+            yes and have the trait, and w, who said no and do not have it.
+        """
         return self._table(self._statistics(None), self._quantities)
 
     def quantiles(self, levels: ArrayLike = (0.025, 0.5, 0.975)) -> pd.DataFrame:
+        """Compute posterior quantiles of each parameter.
+
+        Args:
+            levels: their probabilities, each from 0 to 1.
+
+        Returns:
+            A table with the rows of `summary`, and a column for each probability.
+        """
         levels = np.ravel(levels).astype(float)
         if not np.all((levels >= 0) & (levels <= 1)):
             raise InputError(f"Quantiles must be from 0 to 1, not {listed(levels)}.")
@@ -48,7 +80,17 @@ class Prevalence:
         return self._table(dict(zip(levels.tolist(), values, strict=True)), self.model.names)
 
     def difference(self, first: Any, second: Any, level: float | None = None) -> pd.DataFrame:
-        """The first group minus the second. A group of several `by` columns is a tuple."""
+        """Summarise the posterior of one group's parameters minus another's.
+
+        Args:
+            first: the label of a group, or a tuple of labels if `by` had several columns.
+            second: the label of the group to subtract.
+            level: the probability that each HPD interval holds. By default it is the result's own.
+
+        Returns:
+            A row for each parameter, with `mean`, `sd`, `hpd_low`, `hpd_high` and `p_positive`, the
+            probability that the difference is above 0.
+        """
         check_level(level := self.level if level is None else level)
         groups = self._find(first), self._find(second)
         if groups[0] == groups[1]:
@@ -61,13 +103,22 @@ class Prevalence:
         )
 
     def plot(self) -> "Figure":
+        """Draw the posterior, as `jaxrr.plots.plot_prevalence` does.
+
+        Returns:
+            A matplotlib figure.
+        """
         from jaxrr.plots.prevalence import plot_prevalence
 
         return plot_prevalence(self)
 
     @functools.cached_property
     def sample(self) -> pd.DataFrame:
-        """Each group's answers, effective size, missing answers, and the design's p-value."""
+        """A table with a row for each group, which describes its answers.
+
+        `n` counts them, `effective_n` is their effective size under the weights, `missing` counts
+        the rows left out, and `fit_p` is the p-value of the design's goodness of fit.
+        """
         tally = self.tally
         columns = {
             "n": tally.answered,
@@ -79,12 +130,12 @@ class Prevalence:
 
     @property
     def missing(self) -> int:
-        """Respondents left out for want of an answer, an arm or a group."""
+        """The number of respondents left out because they lack an answer, an arm or a group."""
         return int(self.tally.missing.sum() + self.tally.ungrouped)
 
     @property
     def doubts(self) -> list[str]:
-        """Reasons not to take the estimates at face value."""
+        """A warning for each of these that occurs: misfit, too few arms, and an empty group."""
         doubts, counts, level = [], self.tally.counts, misfit_level(len(self.sample))
         if (odd := self.sample.fit_p.to_numpy() < level).any():
             doubts.append(misfit_text(counts[odd], self.model.matrix, level, self._where(odd)))
@@ -99,7 +150,7 @@ class Prevalence:
 
     @functools.cached_property
     def draws(self) -> "xarray.DataTree":
-        """A sampler's draws, in ArviZ's layout."""
+        """A sampler's draws, as an `xarray.DataTree` in ArviZ's layout."""
         import xarray
 
         values = np.moveaxis(self._sampled.draws, -1, 0)
@@ -115,15 +166,16 @@ class Prevalence:
 
     @property
     def grouped(self) -> bool:
+        """Whether the answers were divided into groups."""
         return not self.tally.groups.columns.empty
 
     @property
     def labels(self) -> list[str]:
-        """Each group's labels as one text."""
+        """Each group's labels, joined into one string."""
         return [", ".join(map(str, row)) for row in self.tally.groups.to_numpy(object)]
 
     def describe(self) -> str:
-        """The sample and the method, in a line."""
+        """Return one line that gives the sample size, the method and the intervals' level."""
         answered, effective = self.tally.answered.sum(), self.tally.counts.sum()
         parts = [f"{answered:,} answers"]
         if abs(effective - answered) > 0.05:
@@ -139,7 +191,9 @@ class Prevalence:
     def _unidentified(self) -> np.ndarray:
         """The groups that have answers, but not in the arms that a second unknown needs."""
         patterns, which = np.unique(self.tally.counts.any(axis=2), axis=0, return_inverse=True)
-        found = [arms.any() and not is_identified(self.tally.device, arms) for arms in patterns]
+        found = [
+            arms.any() and not is_identified(self.tally.randomization, arms) for arms in patterns
+        ]
         return np.array(found)[which.ravel()]
 
     @functools.cached_property

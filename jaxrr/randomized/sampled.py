@@ -25,6 +25,8 @@ MOST_VALUES = 2 * 10**8
 
 
 class Sampler(NamedTuple):
+    """A kernel with its default warm-up and thinning, and whether it draws latent counts."""
+
     kernel: Callable[..., Any]
     warmup: int
     thin: int
@@ -40,7 +42,7 @@ SAMPLERS = {
 
 
 class Run(NamedTuple):
-    """None takes the sampler's own default."""
+    """The seed, number and length of the chains. None takes the sampler's own default."""
 
     seed: int = 0
     chains: int = 4
@@ -51,13 +53,16 @@ class Run(NamedTuple):
 
 @dataclass(frozen=True)
 class SampledPosterior:
-    """Statistics are shaped [group, parameter, ...]."""
+    """The posterior of each group, represented by draws.
+
+    Its statistics are shaped [group, parameter, ...].
+    """
 
     draws: np.ndarray  # [chain, draw, group, quantity]: the parameters, then any latent counts
     parameters: int
 
     def summary(self, level: float) -> dict[str, np.ndarray]:
-        """Of the latent counts too."""
+        """Return summaries and diagnostics by name, of the parameters and any latent counts."""
         summary = diagnostics.summarise(self.draws, level)
         spectral = diagnostics.spectral_size(self.draws)
         geweke_z, geweke_p = diagnostics.geweke(self.draws)
@@ -66,19 +71,28 @@ class SampledPosterior:
         return summary | {"spectral_ess": spectral, "geweke_z": geweke_z, "geweke_p": geweke_p}
 
     def quantiles(self, levels: np.ndarray) -> np.ndarray:
+        """Return the quantiles at these probabilities, shaped [group, parameter, level]."""
         return np.moveaxis(np.quantile(self.draws[..., : self.parameters], levels, (0, 1)), 0, -1)
 
     def histogram(self, group: int, parameter: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the edges and densities of 40 bins of one parameter's draws in one group."""
         densities, edges = np.histogram(self.draws[:, :, group, parameter], 40, density=True)
         return edges, densities
 
     def difference(self, first: int, second: int, parameter: int, level: float) -> list[float]:
+        """Summarise a parameter in the first group minus the same in the second.
+
+        The result lists the mean, the SD, the ends of the HPD interval and P(difference > 0).
+        """
         gap = self.draws[:, :, first, parameter] - self.draws[:, :, second, parameter]
         return [gap.mean(), gap.std(ddof=1), *diagnostics.hpd(gap, level), np.mean(gap > 0)]
 
 
 def sample(method: str, counts: np.ndarray, model: Model, run: Run) -> SampledPosterior:
-    """Draws that have mixed. Unless `thin` is given, slow groups are run again for longer."""
+    """Sample each group's posterior, and refuse chains that have not mixed.
+
+    Unless `run.thin` is given, groups that mix slowly are first run again for ten times as long.
+    """
     _check(method, counts, model, run)
     parameters = len(model.names)
     draws = draw(method, counts, model, run)
@@ -107,7 +121,10 @@ def sample(method: str, counts: np.ndarray, model: Model, run: Run) -> SampledPo
 def draw(
     method: str, counts: np.ndarray, model: Model, run: Run, groups: np.ndarray | None = None
 ) -> np.ndarray:
-    """Unchecked draws as [chain, draw, group, quantity], from starts that are far apart."""
+    """Run the chains of these groups, or of all, from dispersed starts and with no check of mixing.
+
+    The draws are shaped [chain, draw, group, quantity].
+    """
     sampler = SAMPLERS[method]
     groups = np.arange(len(counts)) if groups is None else groups
     group, chain = np.repeat(groups, run.chains), np.tile(np.arange(run.chains), len(groups))

@@ -19,8 +19,14 @@ TOTAL = re.compile(r"(?i)\b(totals?|sum|all|overall)\b")
 
 
 class Tally(NamedTuple):
+    """The counts of each answer by group and arm, and the counts of respondents left out.
+
+    `answered` and `missing` count each group's respondents who were used and left out, and
+    `ungrouped` counts those who have no group.
+    """
+
     counts: np.ndarray  # [group, arm, answer]; with weights they sum to the effective size
-    device: Randomization
+    randomization: Randomization
     groups: pd.DataFrame  # a row of labels for each group, with no columns if there is just one
     answered: np.ndarray
     missing: np.ndarray
@@ -28,7 +34,7 @@ class Tally(NamedTuple):
 
 
 def yes_and_no(yes: Any, n: Any) -> np.ndarray:
-    """Counts with a last axis of (no, yes)."""
+    """Check the counts `yes` and `n`, and return counts with a last axis of (no, yes)."""
     if isinstance(yes, pd.Series) and isinstance(n, pd.Series) and not yes.index.equals(n.index):
         if not (n.index.is_unique and set(yes.index) == set(n.index)):
             raise InputError("yes and n must have the same labels.")
@@ -46,14 +52,14 @@ def yes_and_no(yes: Any, n: Any) -> np.ndarray:
 
 
 def from_totals(yes: Any, n: Any, design: Design) -> Tally:
-    """A Series gives its labels to the groups."""
+    """Tally the numbers who said yes and who answered. A Series gives its labels to the groups."""
     _check_yes_or_no(design)
     _check_arms_unlabelled(yes, design)
     return _from_array(yes_and_no(yes, n), design.device, getattr(yes, "index", None))
 
 
 def from_counts(counts: Any, design: Design, missing: Missing) -> Tally:
-    """Counts of each answer: by label in a mapping or Series, else in the design's order."""
+    """Tally counts of each answer, which are labelled or else in the design's order."""
     if not isinstance(counts, Mapping | pd.Series | pd.DataFrame):
         return _from_array(_whole("counts", counts), design.device, None)
     _check_arms_unlabelled(counts, design)
@@ -77,9 +83,10 @@ def from_answers(
     frequencies: str | None,
     coding: Mapping[Any, Any] | None,
 ) -> Tally:
-    """A row for each respondent, or for `frequencies` of them.
+    """Tally a table with a row for each respondent, or for `frequencies` of them.
 
-    A group's weights sum to Kish's effective size.
+    Weights are scaled to sum to Kish's effective size in each group, and in each arm of a design
+    with a nuisance parameter.
     """
     frame = require_columns(frame, [answer])
     answers = design.answers(frame[answer], coding)
@@ -110,7 +117,7 @@ def from_answers(
 def from_count_columns(
     frame: pd.DataFrame, yes: str, n: str, design: Design, by: Sequence[str]
 ) -> Tally:
-    """Rows of counts. Those in the same group and arm are added."""
+    """Tally a table with columns of counts, adding the rows in the same group and arm."""
     frame = require_columns(frame, [yes, n])
     rows = _Rows(frame, design, by)
     _check_yes_or_no(design)
@@ -126,9 +133,9 @@ class _Rows:
     """Which group and arm each row of a table is in."""
 
     def __init__(self, frame: pd.DataFrame, design: Design, by: Sequence[str]) -> None:
-        self.device, arm = design.arms(frame)
+        self.randomization, arm = design.arms(frame)
         self.group, self.labels = group_rows(frame, by)
-        self.shape = len(self.labels), *self.device.base.shape[:2]
+        self.shape = len(self.labels), *self.randomization.base.shape[:2]
         if not len(frame):
             raise InputError("The table has no rows to count.")
         if not len(self.labels):
@@ -146,11 +153,11 @@ class _Rows:
             for kept in (valid, ~valid)
         )
         counts = _within_limit(counts.reshape(self.shape))
-        return Tally(counts, self.device, self.labels, answered[1:], missing[1:], missing[0])
+        return Tally(counts, self.randomization, self.labels, answered[1:], missing[1:], missing[0])
 
 
-def _from_array(counts: np.ndarray, device: Randomization, index: Any) -> Tally:
-    arms, choices = device.base.shape[:2]
+def _from_array(counts: np.ndarray, randomization: Randomization, index: Any) -> Tally:
+    arms, choices = randomization.base.shape[:2]
     one_group = (choices,) if arms == 1 else (arms, choices)
     many = counts.shape[1:] == one_group and len(counts) > 0
     if not many and counts.shape != one_group:
@@ -168,7 +175,7 @@ def _from_array(counts: np.ndarray, device: Randomization, index: Any) -> Tally:
         names = [name or f"group{level or ''}" for level, name in enumerate(index.names)]
         groups = index.set_names(names).to_frame(index=False)
     answered = counts.sum((1, 2)).astype(int)
-    return Tally(counts, device, groups, answered, np.zeros_like(answered))
+    return Tally(counts, randomization, groups, answered, np.zeros_like(answered))
 
 
 def _check_yes_or_no(design: Design) -> None:
@@ -179,7 +186,8 @@ def _check_yes_or_no(design: Design) -> None:
 
 
 def _check_filled(counts: pd.DataFrame) -> None:
-    for row, column in np.argwhere(counts.isna())[:1]:
+    if len(blanks := np.argwhere(counts.isna())):
+        row, column = blanks[0]
         raise InputError(
             f"The count in row {row_number(counts.index, row)} of column {counts.columns[column]!r}"
             " is blank or a `missing` code. Fill it in, or remove that row."

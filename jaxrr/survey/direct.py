@@ -40,7 +40,10 @@ def direct(
     level: float = 0.95,
     interval: str = "beta",
 ) -> pd.DataFrame:
-    """Hájek shares of each category in each domain of `by`, with design-based standard errors.
+    """Estimate each category's share in each domain, with design-based standard errors.
+
+    The estimates are Hájek's, from each domain's own rows. Their variances come from Taylor
+    linearisation, with clusters taken as drawn with replacement, or else from replicate weights.
 
     Args:
         data: a pandas, polars or Arrow table, or the path of a file.
@@ -48,16 +51,19 @@ def direct(
         weights: the column of survey weights, each that of one answer.
         frequencies: a column that says how many like answers each row stands for.
         by: the columns whose labels make the domains.
-        strata, cluster: the columns of the sampling design.
+        strata: the column of the sampling design's strata.
+        cluster: the column of its primary sampling units, which are nested in the strata.
         single_cluster: whether a stratum with one cluster is measured against the whole sample's
             mean ("adjust") or adds no variance ("certainty").
         replicate_weights: columns that take the place of `strata` and `cluster`.
-        replicate_method: "brr", "fay" (with the coefficient `fay`), "jackknife", "sdr" or
-            "bootstrap". A jackknife's scales are read from its weights.
+        replicate_method: "brr", "fay", "jackknife", "sdr" or "bootstrap". A jackknife's scales are
+            read from its weights.
         replicate_scale: in place of a method, what multiplies each replicate's squared deviation.
+        fay: Fay's coefficient, at least 0 and below 1, for the method "fay".
         missing: codes that stand for no answer, such as [-99], or a mapping of them by column.
-        order: the response's categories.
-        level, interval: the intervals' probability, and their kind: "beta" or "wald".
+        order: the response's categories, in the order in which to report them.
+        level: the confidence level of the intervals.
+        interval: "beta" for Korn and Graubard's interval, or "wald" for the normal one.
 
     Returns:
         The columns of `by`, then category, estimate, sd, lower, upper and sample_size. Rows that

@@ -7,7 +7,7 @@ from scipy import special
 def wald_interval(
     estimate: np.ndarray, sd: np.ndarray, level: float = 0.95
 ) -> tuple[np.ndarray, np.ndarray]:
-    """estimate ± z * sd. It can leave [0, 1], and has no width at a share of 0."""
+    """Return the ends of estimate ± z * sd, which can leave [0, 1] and meet at a share of 0."""
     half = special.ndtri((1 + level) / 2) * sd
     return estimate - half, estimate + half
 
@@ -19,10 +19,11 @@ def beta_interval(
     level: float = 0.95,
     degrees: np.ndarray | float = np.inf,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Korn and Graubard's interval: Clopper and Pearson's at the effective size p (1 - p) / sd².
+    """Return the ends of Korn and Graubard's interval for a share.
 
-    That size is capped at `most_size`, which also stands in where the sd is 0, and shrinks by
-    (z / t)² when the variance has few `degrees` of freedom. With none the interval is [0, 1].
+    It is Clopper and Pearson's interval at the effective size p (1 - p) / sd². That size is capped
+    at `most_size`, which also stands in where the sd is 0, and shrinks by (z / t)² when the
+    variance has few `degrees` of freedom. With none the interval is [0, 1].
     """
     tail = (1 - level) / 2
     with np.errstate(invalid="ignore", divide="ignore"):

@@ -16,7 +16,7 @@ _MOST_INFLATION = 1.03
 
 
 def jackknife_scales(replicates: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """One scale for each row of replicates[replicate, row], given the positive `weights`."""
+    """Infer the scale of each row of replicates[replicate, row], given the positive `weights`."""
     if (scales := _plain_scales(replicates, weights)) is not None:
         return scales
     count = len(replicates)

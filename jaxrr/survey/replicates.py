@@ -40,7 +40,10 @@ class ReplicateColumns:
 def stated_scales(
     count: int, method: str | None, fay: float | None, scale: float | Sequence[float] | None
 ) -> np.ndarray | None:
-    """What multiplies each replicate's squared deviation, or None where the weights must tell."""
+    """Return what multiplies each replicate's squared deviation, from a method or a given scale.
+
+    The result is None for a jackknife, whose scales must be read from its weights.
+    """
     if count < 2:
         raise InputError("replicate_weights needs a list of two columns or more.")
     if (method is None) == (scale is None):
@@ -69,7 +72,10 @@ def stated_scales(
 def scales_and_degrees(
     columns: ReplicateColumns, scales: np.ndarray | None, domains: np.ndarray, n_domains: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The scales, read from a jackknife's weights if None, and each domain's degrees of freedom."""
+    """Return the replicates' scales, and each domain's degrees of freedom.
+
+    If `scales` is None, they are read from the weights, which are taken to be a jackknife's.
+    """
     rows = np.flatnonzero(columns.weights)
     rows = rows[np.argsort(domains[rows], kind="stable")]
     # Single precision halves the memory, and is far finer than the tolerances that follow.

@@ -19,9 +19,10 @@ _OPENING = re.compile(r"\W?(?:(\d+)\W+)?([^\W\d]+)(?:\s*[,.:;(-]|$)|\W?(\d+)[.):
 
 
 def response_levels(column: Any, family: str, order: Iterable[Any] | None = None) -> Levels:
-    """The categories of a binary, nominal or ordinal response; a binary success comes last.
+    """Find and check the categories of a binary, nominal or ordinal response.
 
-    A stated `order` is taken as it is, and may list categories that nobody chose.
+    A binary success comes last. A stated `order` is taken as it is, and may list categories that
+    nobody chose.
     """
     if family not in ("binary", "nominal", "ordinal"):
         raise InputError(f"family must be 'binary', 'nominal' or 'ordinal', not {family!r}.")

@@ -23,7 +23,14 @@ Size: TypeAlias = str | np.ndarray | pd.Series | None
 
 
 class Sample(NamedTuple):
-    """Sorted positions in the population, and each of those rows' weight and integer codes."""
+    """One sample of a population's rows.
+
+    Args:
+        rows: the positions of those rows in the population, in increasing order.
+        weights: each sampled row's survey weight.
+        strata: each sampled row's stratum as an integer code, or None if the design has none.
+        clusters: each sampled row's cluster as an integer code, or None if the design has none.
+    """
 
     rows: np.ndarray
     weights: np.ndarray
@@ -32,24 +39,45 @@ class Sample(NamedTuple):
 
 
 class Plan(NamedTuple):
+    """A sampling design that has been checked against one population, and can draw from it.
+
+    Args:
+        draw: a function that takes a NumPy random generator and returns a `Sample`.
+        inclusion: each population row's inclusion probability, or None for a `Custom` design.
+    """
+
     draw: Callable[[np.random.Generator], Sample]
     inclusion: np.ndarray | None  # each row's probability; unknown for a custom design
 
 
 class SamplingDesign(Protocol):
+    """The interface of a design that samples units, with all their rows, from a population."""
+
     def prepare(self, population: pd.DataFrame, unit_codes: np.ndarray | None = None) -> Plan:
-        """`unit_codes` gives each row's unit; without it, each row is a unit."""
+        """Check the design against a population, and do the work that all its samples share.
+
+        Args:
+            population: the table to sample from.
+            unit_codes: each row's unit, as an integer from 0. By default each row is a unit.
+
+        Returns:
+            A `Plan`, whose `draw(rng)` gives a sample.
+        """
 
     def describe(self) -> str:
-        """One line for a report."""
+        """Return one line that describes the design, for a report."""
 
 
 @dataclass(frozen=True, eq=False)
 class PPS:
-    """Poisson sampling of `fraction` of the units, with probability proportional to `size`.
+    """Poisson sampling of units with probability proportional to size (PPS).
 
-    `size` is a column, an array with a value for each row, or None for equal probabilities.
     Probabilities are capped at 1, and the others raised to keep the expected sample size.
+
+    Args:
+        size: the positive size measure, as a column's name or an array with a value for each row.
+            None gives equal probabilities.
+        fraction: the expected share of the units that is sampled.
     """
 
     size: Size = None
@@ -59,20 +87,29 @@ class PPS:
         _check_share("fraction", self.fraction)
 
     def prepare(self, population: pd.DataFrame, unit_codes: np.ndarray | None = None) -> Plan:
+        """Compute the inclusion probabilities, and return a plan as in `SamplingDesign`."""
         units = _Units(population, unit_codes)
         inclusion = _capped_shares(units.sizes(self.size), self.fraction * len(units))
         return units.plan(lambda rng: _poisson(rng, inclusion), inclusion)
 
     def describe(self) -> str:
+        """Return one line that gives the sampling fraction and the size measure."""
         return f"Poisson sampling of {_percent(self.fraction)} of units, {_by_size(self.size)}"
 
 
 @dataclass(frozen=True, eq=False)
 class Stratified:
-    """A simple random sample in each stratum, of `fraction` of the units in all.
+    """Stratified sampling, with a simple random sample of units in each stratum.
 
-    `allocation` shares the sample among the strata, each of which gets at least two units where
-    it has them. With `size`, each stratum is a Poisson sample as in `PPS`.
+    Each stratum is allocated at least two units where it has them.
+
+    Args:
+        strata: the column or columns whose labels make the strata.
+        fraction: the share of all units that is sampled.
+        size: a size measure as in `PPS`. With one, each stratum gives a Poisson sample with
+            probability proportional to it, and its allocation is the expected sample size.
+        allocation: "proportional" samples the same share of each stratum, and "equal" the same
+            number from each, as far as the strata's sizes allow.
     """
 
     strata: Columns
@@ -88,6 +125,7 @@ class Stratified:
             )
 
     def prepare(self, population: pd.DataFrame, unit_codes: np.ndarray | None = None) -> Plan:
+        """Allocate the sample among the strata, and return a plan as in `SamplingDesign`."""
         units = _Units(population, unit_codes)
         strata = units.groups(self.strata)
         members = _Members(strata)
@@ -108,6 +146,7 @@ class Stratified:
         return units.plan(choose, inclusion, strata)
 
     def describe(self) -> str:
+        """Return one line that gives the fraction, strata, allocation and size measure."""
         return (
             f"Stratified sampling of {_percent(self.fraction)} of units by {_named(self.strata)} "
             f"({self.allocation} allocation), {_by_size(self.size)}"
@@ -116,11 +155,18 @@ class Stratified:
 
 @dataclass(frozen=True, eq=False)
 class Clustered:
-    """A fixed `fraction` of the clusters, then a Poisson sample of `within` of their units.
+    """Two-stage sampling: a fixed number of clusters, then a Poisson sample of their units.
 
     Each stratum gives at least two clusters where it has them, and a label that is used in two
-    strata names two clusters. With `size`, clusters are chosen in proportion to the mean size of
-    their units, and units in proportion to their own.
+    strata names two clusters.
+
+    Args:
+        cluster: the column or columns whose labels make the clusters.
+        fraction: the share of each stratum's clusters that is sampled.
+        within: the expected share of a sampled cluster's units that is sampled.
+        strata: the column or columns whose labels make the strata, if there are any.
+        size: a size measure as in `PPS`. With one, clusters are chosen in proportion to the mean
+            size of their units, and units in proportion to their own.
     """
 
     cluster: Columns
@@ -134,6 +180,7 @@ class Clustered:
         _check_share("within", self.within)
 
     def prepare(self, population: pd.DataFrame, unit_codes: np.ndarray | None = None) -> Plan:
+        """Compute both stages' probabilities, and return a plan as in `SamplingDesign`."""
         units = _Units(population, unit_codes)
         sizes, strata = units.sizes(self.size), units.groups(self.strata)
         clusters = units.groups([*_names(self.strata), *_names(self.cluster)])
@@ -153,6 +200,7 @@ class Clustered:
         return units.plan(choose, inclusion, strata if _names(self.strata) else None, clusters)
 
     def describe(self) -> str:
+        """Return one line that gives both stages' fractions, the strata and the size measure."""
         strata = f" within {_named(self.strata)}" if _names(self.strata) else ""
         return (
             f"Cluster sampling of {_percent(self.fraction)} of {_named(self.cluster)}{strata}, "
@@ -162,10 +210,15 @@ class Clustered:
 
 @dataclass(frozen=True)
 class Custom:
-    """Your own `function(population, rng)`, which returns some of the population's rows.
+    """A sampling design that your own function carries out.
 
-    They keep their index, and get a column `weight` and, if the design has them, `strata` and
-    `cluster`. The other arguments name such columns that are called otherwise.
+    Args:
+        function: takes the population and a NumPy random generator, and returns some of the
+            population's rows with their index kept. It adds a column `weight` and, if the design
+            has them, `strata` and `cluster`.
+        weight: the column of survey weights, if it has another name or is the population's own.
+        strata: the column or columns of strata, if they have other names.
+        cluster: the column or columns of clusters, if they have other names.
     """
 
     function: Callable[[pd.DataFrame, np.random.Generator], pd.DataFrame]
@@ -178,6 +231,7 @@ class Custom:
             raise InputError(f"Custom takes a function(population, rng), not {self.function!r}.")
 
     def prepare(self, population: pd.DataFrame, unit_codes: np.ndarray | None = None) -> Plan:
+        """Return a plan that calls the function and checks its rows. `unit_codes` is unused."""
         population = population.reset_index(drop=True)
 
         def draw(rng: np.random.Generator) -> Sample:
@@ -186,6 +240,7 @@ class Custom:
         return Plan(draw, None)
 
     def describe(self) -> str:
+        """Return one line that names the function."""
         return f"Sampling by the function {getattr(self.function, '__name__', 'given')}"
 
     def _sample(self, returned: object, population: pd.DataFrame) -> Sample:

@@ -13,11 +13,11 @@ def scaled_weights(
     areas: np.ndarray | None,
     scaling: str,
 ) -> np.ndarray:
-    """Weights that sum, over trials, to each wave's "sample" size or to its "effective" size.
+    """Scale weights to sum, over trials, to each wave's "sample" size or its "effective" size.
 
     The effective size is Kish's, and is taken within areas, since areas are often sampled at very
-    different rates. An area of a few answers leans on the whole sample's scale, which keeps what
-    its weights say about it.
+    different rates. The scale of an area with few answers is shrunk toward the whole sample's,
+    which keeps what its weights say about it.
     """
     trials = trials * (weights > 0)
     weights = weights / weights.max()

@@ -10,7 +10,10 @@ from jaxrr.tables import as_numbers, require_columns
 def checked_weights(
     frame: pd.DataFrame, column: str | None, *, allow_negative: bool = False
 ) -> np.ndarray:
-    """A column of weights as float64, or ones for None. Single weights may be zero."""
+    """Read and check a column of weights as float64, or return ones if `column` is None.
+
+    Some weights may be zero, but not all.
+    """
     if column is None:
         return np.ones(len(frame))
     if not isinstance(column, str):
@@ -32,7 +35,7 @@ def checked_weights(
 
 
 def checked_frequencies(frame: pd.DataFrame, column: str | None) -> np.ndarray:
-    """How many answers each row stands for, as float64, or ones for None."""
+    """Read and check how many answers each row stands for, or return ones if `column` is None."""
     if column is None:
         return np.ones(len(frame))
     if not isinstance(column, str):
@@ -56,7 +59,7 @@ def effective_size(
     n_groups: int = 0,
     frequencies: np.ndarray | float = 1.0,
 ) -> np.ndarray:
-    """Kish's (sum of weights)² / (sum of squared weights), for each group code.
+    """Compute Kish's effective size, (sum of weights)² / (sum of squared weights), by group code.
 
     Each row counts as `frequencies` answers of its weight. Rows with a negative code are in no
     group, and a group with no weight has size 0.
@@ -67,7 +70,10 @@ def effective_size(
 
 
 def row_number(index: pd.Index, at: int | np.integer) -> int:
-    """Counted from 1. Rows keep the numbers that they had in the file after others are dropped."""
+    """Return the number, counted from 1, by which a message names the row at this position.
+
+    Rows keep the numbers that they had in the file after others are dropped.
+    """
     return int(index[at] if index.dtype.kind in "iu" else at) + 1
 
 

@@ -34,6 +34,7 @@ def typed_column(
 
 
 def to_series(values: pa.Array) -> pd.Series:
+    """Convert an Arrow array to a writable pandas Series."""
     # Arrow lends its own memory where it can, which pandas could not write to.
     return values.to_pandas(date_as_object=False).copy()
 

@@ -27,12 +27,14 @@ def require_columns(
 
 
 def matching_columns(header: Sequence[Any], name: Any) -> list[int]:
+    """Find the columns with exactly this name or, if there are none, with a like spelling."""
     exact = [place for place, column in enumerate(header) if column == name]
     key = _key(name)
     return exact or [place for place, column in enumerate(header) if _key(column) == key]
 
 
 def find_column(header: Sequence[Any], name: Any, what: str) -> int:
+    """Return the position of the one column that matches a name, and refuse none or several."""
     places = matching_columns(header, name)
     if len(places) > 1:
         raise InputError(

@@ -67,10 +67,12 @@ def refuse_footer(last_row: Sequence[str], after_gap: bool, path: Path) -> None:
 
 
 def filled(row: Sequence[str]) -> int:
+    """Count the cells of a row that are not blank."""
     return sum(bool(cell.strip()) for cell in row)
 
 
 def usual_width(rows: Rows) -> int:
+    """Return the row length that accounts for the most cells, ignoring blank rows."""
     widths = Counter(len(row) for row in rows if filled(row))
     return max(widths, key=lambda width: (widths[width] * width, width), default=0)
 

@@ -33,6 +33,7 @@ _STATA_MONTHS = {"m": 1, "q": 3, "h": 6}
 
 
 def read_labelled(file: TableFile, request: Request) -> pd.DataFrame:
+    """Read a Stata, SPSS or SAS file, keeping its value labels."""
     path, suffix = file.path, file.path.suffix.lower()
     read = getattr(pyreadstat, READERS[suffix])
     # A portable file brings its own table of characters.

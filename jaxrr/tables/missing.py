@@ -74,6 +74,7 @@ def without_codes(column: pd.Series, keys: set[Hashable], labels: Sequence[Any] 
 
 
 def says_no_answer(label: Any) -> bool:
+    """Say whether a label's wording stands for no answer."""
     return bool(_NO_ANSWER.match(str(label)))
 
 

@@ -60,6 +60,7 @@ class Request(NamedTuple):
         return [name for name in (*self.numbers, *self.labels) if isinstance(name, str)]
 
     def resolve(self, header: Sequence[Any]) -> list[Wanted]:
+        """Find each requested column in the header, with its role and its missing codes."""
         names = [name for name in header if name != ""] if self.columns is None else self.columns
         places = {name: find_column(header, name, self.what) for name in names}
         roles: dict[int, Role] = {

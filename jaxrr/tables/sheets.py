@@ -40,6 +40,7 @@ def empty_rows(frame: pd.DataFrame) -> int:
 
 
 def read_delimited(file: TableFile, request: Request) -> pd.DataFrame:
+    """Read a CSV or other delimited text file, detecting its separator and header."""
     encoding, titles = file.encoding or "utf-8", min(file.header_rows or [1]) - 1
     with io.TextIOWrapper(pa.input_stream(file.path), encoding, newline="") as stream:
         lines = [line.removeprefix("\ufeff") for line in islice(stream, titles + SAMPLE_ROWS)]
@@ -112,6 +113,7 @@ def _names_of_cells(row: list[str], body: list[list[str]]) -> list[str]:
 
 
 def read_spreadsheet(file: TableFile, request: Request) -> pd.DataFrame:
+    """Read one sheet of a workbook, filling its merged cells and finding its header."""
     rows, merges = _chosen_sheet(file)
     for (top, left), (bottom, _) in merges:
         for row in rows[top + 1 : bottom + 1]:

@@ -97,6 +97,7 @@ def distinct(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
 
 
 def is_blank(value: Any) -> bool:
+    """Say whether a value is missing, or is text with nothing but white space."""
     return not value.strip() if isinstance(value, str) else bool(pd.isna(value))
 
 

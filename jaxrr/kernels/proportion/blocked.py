@@ -23,12 +23,17 @@ Ratio = Callable[[Array], tuple[Array, Array]]
 
 
 class BlockedState(NamedTuple):
+    """The current π, and the latent number with the trait in each arm and answer."""
+
     position: Float[Array, ""]
     carriers: Counts
 
 
 def proportion_blocked(counts: Counts, matrix: Matrix, prior: Prior) -> SamplingAlgorithm:
-    """Draw each latent count given the others, and then π given them all."""
+    """Build a blocked Gibbs sampler of π, which is integrated out of the latent counts' updates.
+
+    A step draws each latent count given the others, and then π given them all.
+    """
     sizes, chances = counts.ravel(), matrix.reshape(-1, 2)
 
     def init(position: Array, rng_key: PRNGKeyArray | None = None) -> BlockedState:

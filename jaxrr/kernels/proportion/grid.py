@@ -17,9 +17,11 @@ NEGLIGIBLE = 20  # fall in the log density
 def proportion_grid(
     counts: Counts, matrix: Matrix, prior: Prior, cells: int = 1000, zoom: bool = True
 ) -> SamplingAlgorithm:
-    """Independent draws: pick a cell by the density at its middle, and then a point in it.
+    """Build a sampler that draws π independently from a grid approximation to its posterior.
 
-    The grid closes in on where the mass is. `cells=100, zoom=False` is the paper's fixed grid.
+    A step picks one of `cells` cells by the density at its middle, and then a uniform point in it.
+    With `zoom` the grid first closes in on the mass. `cells=100, zoom=False` is the paper's fixed
+    grid.
     """
     a, b = (jnp.asarray(shape, counts.dtype) for shape in prior)
     left, right = jnp.minimum(a, 1), jnp.minimum(b, 1)

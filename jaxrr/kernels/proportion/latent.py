@@ -19,7 +19,11 @@ from jaxrr.random.uniform import seeds
 
 
 def proportion_gibbs(counts: Counts, matrix: Matrix, prior: Prior) -> SamplingAlgorithm:
-    """Draw how many who gave each answer have the trait, and then π given those counts."""
+    """Build a Gibbs sampler that alternates between the latent counts and π.
+
+    A step draws how many of those who gave each answer have the trait, and then π given those
+    counts.
+    """
     no, yes = counts.T
 
     def init(position: Array, rng_key: PRNGKeyArray | None = None) -> ProportionState:
@@ -37,7 +41,7 @@ def proportion_gibbs(counts: Counts, matrix: Matrix, prior: Prior) -> SamplingAl
 
 
 def draw_proportion(seed: Array, counts: Counts, latent: LatentCounts, prior: Prior) -> Array:
-    """π given the latent counts, from two seeds."""
+    """Draw π from its Beta full conditional given the latent counts, using two seeds."""
     no, yes = counts.sum(0)
     return beta(seed, prior[0] + latent.z + (no - latent.w), prior[1] + latent.w + (yes - latent.z))
 

@@ -4,6 +4,7 @@ Each takes `counts[arm, answer]` and `matrix[arm, answer, truth]`, where 1 is ye
 it serves every design with P(yes) = c·π + d. The prior is Beta(*prior).
 """
 
+import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -22,18 +23,20 @@ Prior = Any  # the two shapes of a Beta distribution
 
 
 class ProportionState(NamedTuple):
+    """The state of a sampler that carries only the current π."""
+
     position: Float[Array, ""]
 
 
 class LatentCounts(NamedTuple):
-    """Those who said yes and have the trait (z), and those who said no and do not (w)."""
+    """The numbers who said yes and have the trait (z), and who said no and do not have it (w)."""
 
     z: Float[Array, ""]
     w: Float[Array, ""]
 
 
 def chance_of_trait(position: Array, matrix: Float[Array, "... truth"]) -> Array:
-    """P(trait | answer)."""
+    """Return P(trait | answer) by Bayes' rule, when π is `position`."""
     with_trait = matrix[..., 1] * position
     either = with_trait + matrix[..., 0] * (1 - position)
     # An answer that is impossible at π = 0 proves the trait, and the reverse at π = 1.
@@ -43,7 +46,11 @@ def chance_of_trait(position: Array, matrix: Float[Array, "... truth"]) -> Array
 def from_totals(
     sampler: Callable[..., SamplingAlgorithm], whole: bool
 ) -> Callable[..., SamplingAlgorithm]:
-    """Give a sampler the paper's arguments. `whole` says that it needs whole counts."""
+    """Wrap a sampler of counts and matrices so that it takes the paper's `yes`, `n` and `p`.
+
+    `whole` says that the sampler needs whole counts. The wrapper's docstring opens with the first
+    line of the sampler's.
+    """
 
     def build(
         yes: ArrayLike,
@@ -54,7 +61,23 @@ def from_totals(
         prior: Prior = (1.0, 1.0),
         **options: Any,
     ) -> SamplingAlgorithm:
-        """Give Warner's `p`, or `line=(c, d)` for any design. Use `vmap` for many data sets."""
+        """The sampler is for one data set: use `jax.vmap` for many.
+
+        The counts and probabilities may be traced, and are checked only when they are not.
+
+        Args:
+            yes: how many said yes. Only `warner_grid` takes fractional counts.
+            n: how many answered.
+            p: the probability of getting the question itself in Warner's design.
+            line: in place of `p`, the (c, d) of any design with P(yes) = c·π + d.
+            prior: the shapes (a, b) of the Beta prior on π.
+            **options: for `warner_grid` only, the number of `cells` (1,000 by default), and whether
+                to `zoom` in on the mass (True by default).
+
+        Returns:
+            A `blackjax.SamplingAlgorithm` whose position is π. A step of either Gibbs sampler also
+            returns the latent counts z and w as its information.
+        """
         if line is not None and p is None:
             given = as_floats(yes, n, line[1], jnp.add(*line))
         elif p is not None and line is None:
@@ -68,6 +91,8 @@ def from_totals(
         counts, matrix = jnp.stack([n - yes, yes]), jnp.stack([1 - of_yes, of_yes])
         return sampler(counts[None], matrix[None], prior, **options)
 
+    summary = (sampler.__doc__ or "").partition("\n")[0]
+    build.__doc__ = f"{summary}\n\n{inspect.getdoc(build)}"
     return build
 
 

@@ -1,4 +1,4 @@
-"""Slice sampling (Neal, 2003) of the shares of several categories seen through a device."""
+"""Slice sampling (Neal, 2003) of the shares of several categories, from randomized answers."""
 
 from typing import NamedTuple
 
@@ -15,6 +15,8 @@ MOST_SHRINKS = 200
 
 
 class SharesState(NamedTuple):
+    """The current shares of the true categories, which sum to 1."""
+
     position: Float[Array, " truth"]
 
 
@@ -24,9 +26,20 @@ def shares_slice(
     prior: Float[Array, " truth"],
     directions: Float[Array, "direction truth"],
 ) -> SamplingAlgorithm:
-    """A slice step along each direction, under a Dirichlet prior. Counts may be fractional.
+    """Build a slice sampler of the true categories' shares under a Dirichlet prior.
 
-    Each direction sums to zero. Those that whiten the posterior give nearly independent draws.
+    A step makes one slice-sampling update along each direction in turn.
+
+    Args:
+        counts: how many gave each answer in each arm. They may be fractional.
+        matrix: P(answer | truth) in each arm.
+        prior: the shapes of the Dirichlet prior.
+        directions: the directions to move along, each of which sums to zero. Those that whiten the
+            posterior give nearly independent draws.
+
+    Returns:
+        A `blackjax.SamplingAlgorithm` whose position is the vector of shares. Start it from
+        positive shares that sum to 1.
     """
     chances = matrix.reshape(counts.size, -1)
 

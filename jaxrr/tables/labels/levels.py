@@ -91,6 +91,7 @@ class Levels:
         return codes
 
     def refuse_unseen(self, column: pd.Series, unseen: np.ndarray) -> None:
+        """Raise an error that lists the values in the rows marked `unseen`, if there are any."""
         if unseen.any():
             raise InputError(
                 f"{named(column)} has {listed(map(plain, column[unseen].unique()))}, not among the "
@@ -153,22 +154,27 @@ class Levels:
         return codes
 
     def to_json(self) -> dict[str, Any]:
+        """Return the labels in a form that JSON can hold."""
         return {"labels": [_encoded(value) for value in self.values]}
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> Self:
+        """Rebuild the levels from the result of `to_json`."""
         return cls(tuple(_decoded(value) for value in saved["labels"]))
 
 
 def as_column(values: Any) -> pd.Series:
+    """Return the values as a pandas Series."""
     return values if isinstance(values, pd.Series) else pd.Series(values)
 
 
 def is_ordered(column: pd.Series) -> bool:
+    """Say whether a column is an ordered categorical."""
     return isinstance(column.dtype, pd.CategoricalDtype) and bool(column.cat.ordered)
 
 
 def named(column: pd.Series) -> str:
+    """Name a column for the start of a message."""
     return "The column" if column.name is None else f"Column {column.name!r}"
 
 

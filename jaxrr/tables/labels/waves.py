@@ -77,10 +77,12 @@ class Waves:
         return positions.round(9)
 
     def to_json(self) -> dict[str, Any]:
+        """Return the waves and their scale in a form that JSON can hold."""
         return self.observed.to_json() | {"scale": self.scale and self.scale.to_json()}
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> Self:
+        """Rebuild the waves from the result of `to_json`."""
         return cls(Levels.from_json(saved), saved["scale"] and Levels.from_json(saved["scale"]))
 
     @cached_property
