@@ -62,7 +62,9 @@ def _chances_and_scores(model: Model, centre: Position) -> tuple[Array, Array]:
 
 
 def _arguments(model: Model, position: Position) -> tuple[Array, Scalars]:
-    return model.predictor(position.effects), likelihood_hyper(position.hypers)
+    """Both in the model's float type, though draws are kept in float32."""
+    hyper = likelihood_hyper(position.hypers)
+    return model.predictor(position.effects), {k: v.astype(model.dtype) for k, v in hyper.items()}
 
 
 def _categorical(model: Model, data: Collapsed, centre: Position) -> Residuals:
