@@ -29,8 +29,9 @@ from benchmarks.numpyro_runs import (
     least_size,
 )
 from jaxrr.models.inference.labelling import labelled
-from jaxrr.models.inference.posterior import Prepared
+from jaxrr.models.inference.preparation import Prepared
 from jaxrr.runner.batches import compiled
+from jaxrr.runner.engines import one_chain
 
 DRAWS = 100 if quick() else 1000
 GIBBS_WARMUP = 50
@@ -109,8 +110,7 @@ def _repeated(run: Callable[[int], Run]) -> list[Run]:
 
 
 def _chain(key: jax.Array, model: Any, engine: Any) -> Any:
-    start_key, key = jax.random.split(key)
-    return engine.advance(key, model, engine.start(start_key, model), 1)[1]
+    return one_chain(key, model, engine)[0]
 
 
 def _compiled_chain(prepared: Prepared) -> tuple[Callable[[int], Run], float]:

@@ -9,7 +9,7 @@ from benchmarks.measure import quick, real_data
 from jaxrr import datasets
 from jaxrr.core.model import Model
 from jaxrr.models.data.survey import read_survey
-from jaxrr.models.inference import posterior
+from jaxrr.models.inference import preparation
 from jaxrr.models.spec.settings import split_settings
 from jaxrr.survey.sampling import PPS
 
@@ -34,11 +34,11 @@ class Input(NamedTuple):
         return self._replace(roles={k: v for k, v in self.roles.items() if k != role})
 
 
-def prepare(given: Input, block: int = posterior.BLOCK, **settings: Any) -> posterior.Prepared:
+def prepare(given: Input, block: int = preparation.BLOCK, **settings: Any) -> preparation.Prepared:
     """The model and the engine that `jaxrr.fit` would use."""
     settings |= {"formula": given.formula, "family": given.family} | given.roles
     roles, options = split_settings(settings)
-    return posterior.prepare(read_survey(given.data, roles), options, block)
+    return preparation.prepare(read_survey(given.data, roles), options, block)
 
 
 def area_values(model: Model) -> tuple[np.ndarray, np.ndarray]:

@@ -6,14 +6,15 @@ __version__ = "0.2.0"
 
 _HOMES = {
     "InputError": "errors",
+    "TableTerm": "models.data.table_terms",
     "datasets": "datasets",
     "designs": "designs",
     "diagnostics": "diagnostics",
     "direct": "survey.direct",
     "embedding": "embedding",
-    "fit": "models.fitting",
+    "fit": "models.fit",
     "kernels": "kernels",
-    "load": "models.output.storage",
+    "load": "models.fit",
     "plots": "plots",
     "power": "randomized.planning",
     "prevalence": "randomized.prevalence",

@@ -1,6 +1,7 @@
 """The one exception for input that jaxrr cannot use, and the warnings."""
 
 from collections.abc import Iterable
+from numbers import Integral
 
 
 class InputError(ValueError):
@@ -15,6 +16,18 @@ def listed(values: Iterable[object], most: int = 5) -> str:
     shown = [repr(str(value)) if isinstance(value, str) else str(value) for value in values]
     rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
     return ", ".join(shown[:most]) + rest
+
+
+def check_choice(name: str, value: object, choices: Iterable[object]) -> None:
+    """Refuse a value of the argument `name` that is not among the choices."""
+    if value not in list(choices):
+        raise InputError(f"{name} must be one of {listed(choices, 10)}, not {value!r}.")
+
+
+def check_count(name: str, value: object, least: int) -> None:
+    """Refuse a value of the argument `name` that is not a whole number from `least` on."""
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")
 
 
 def check_level(level: float) -> None:

@@ -30,6 +30,7 @@ def _root() -> None:
 
 
 def main() -> None:
+    """Run the shell, and print bad input or a lack of memory as one line."""
     # The shell owns its process, so it may set what the library leaves alone.
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", platformdirs.user_cache_dir("jaxrr"))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")

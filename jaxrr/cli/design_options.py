@@ -60,6 +60,7 @@ def with_numbers(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def build_design(name: str, numbers: Numbers, arm: str | None = None) -> "Design":
+    """Make the design that `--design` names, with its probabilities and its column of arms."""
     from jaxrr.designs.parsing import literal, parse
 
     given = {key.removeprefix("forced_"): literal(text) for key, text in numbers.items()}

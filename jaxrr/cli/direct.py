@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from jaxrr.cli import options
 from jaxrr.cli.options import Texts, text_option
+from jaxrr.errors import InputError
 
 REPLICATES = "Replicate weights"
 
@@ -29,7 +30,7 @@ def direct(
         str | None, text_option("brr, fay, jackknife, sdr or bootstrap.", REPLICATES)
     ] = None,
     replicate_scale: Annotated[
-        float | None, text_option("Or the variance's multiplier.", REPLICATES)
+        Texts, text_option("Or the variance's multiplier, or one for each column.", REPLICATES)
     ] = None,
     fay: Annotated[float | None, text_option("Fay's coefficient.", REPLICATES)] = None,
     missing: options.Missing = None,
@@ -57,7 +58,7 @@ def direct(
         single_cluster=single_cluster,
         replicate_weights=options.names(replicate_weights) or None,
         replicate_method=replicate_method,
-        replicate_scale=replicate_scale,
+        replicate_scale=_scales(replicate_scale),
         fay=fay,
         missing=options.missing_codes(missing),
         order=options.labels(order),
@@ -67,3 +68,13 @@ def direct(
     options.deliver(table, out)
     if left_out := table.attrs["rows_left_out"]:
         typer.echo(f"Note: {left_out:,} rows lack the response or a --by label.", err=True)
+
+
+def _scales(texts: Texts) -> float | list[float] | None:
+    try:
+        scales = [float(text) for text in options.names(texts)]
+    except ValueError:
+        raise InputError(
+            "Give --replicate-scale as a number, or a list such as 0.5,0.75."
+        ) from None
+    return scales[0] if len(scales) == 1 else scales or None

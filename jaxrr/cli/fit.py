@@ -78,7 +78,7 @@ def fit(
     if design is None and (arm or numbers):
         raise InputError("The device's probabilities and --arm need a --design.")
 
-    from jaxrr.models.fitting import fit
+    from jaxrr.models.fit import fit
     from jaxrr.tables import write_table
 
     neighbours = options.table_file(adjacency, None, decimal, encoding, None)

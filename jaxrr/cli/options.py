@@ -20,6 +20,7 @@ Texts = list[str] | None
 
 
 def text_option(text: str, panel: str | None = None) -> Any:
+    """Declare an option with this help, in this panel, whose default is not shown."""
     return Option(help=text, rich_help_panel=panel, show_default=False)
 
 
@@ -46,19 +47,20 @@ Header = Annotated[
 def table_file(
     path: Path | None, sheet: str | None, decimal: str | None, encoding: str | None, header: Texts
 ) -> "TableFile | None":
+    """Join a path with the options that say how to read it."""
     from jaxrr.tables import TableFile
 
     return None if path is None else TableFile(path, sheet, decimal, encoding, labels(header))
 
 
 def names(texts: Texts) -> list[str]:
-    """The items of comma lists. One that holds a comma goes in double quotes."""
+    """Split comma lists into their items. One that holds a comma goes in double quotes."""
     rows = csv.reader([" ".join(text.splitlines()) for text in texts or ()], skipinitialspace=True)
     return [item.strip() for row in rows for item in row if item.strip()]
 
 
 def labels(texts: Texts) -> list[Any] | None:
-    """One comma list, or a whole label each time the option is given."""
+    """Read one comma list, or a whole label each time the option is given."""
     if not texts:
         return None
     items = names(texts) if len(texts) == 1 else texts
@@ -66,7 +68,7 @@ def labels(texts: Texts) -> list[Any] | None:
 
 
 def pairs(option: str, texts: Texts, last: bool = True) -> dict[str, str] | None:
-    """LABEL=VALUE, split at the last equals sign or at the first."""
+    """Split each LABEL=VALUE at its last equals sign, or at its first."""
     if not texts:
         return None
     parts = [text.rpartition("=") if last else text.partition("=") for text in texts]
@@ -77,6 +79,7 @@ def pairs(option: str, texts: Texts, last: bool = True) -> dict[str, str] | None
 
 
 def missing_codes(texts: Texts) -> list[str] | dict[str, list[str]]:
+    """Read `--missing` as codes for every column, or as codes by column."""
     if not texts or not any("=" in text for text in texts):
         return names(texts)
     codes: dict[str, list[str]] = {}
@@ -88,6 +91,7 @@ def missing_codes(texts: Texts) -> list[str] | dict[str, list[str]]:
 
 
 def check_table_output(out: Path | None, *inputs: Path | None) -> None:
+    """Refuse, before any work, an output that cannot be written or is one of the inputs."""
     from jaxrr.tables.writing import check_table_suffix
 
     if out:
@@ -96,6 +100,7 @@ def check_table_output(out: Path | None, *inputs: Path | None) -> None:
 
 
 def deliver(table: "pd.DataFrame", out: Path | None) -> None:
+    """Write the table to `out`, or else print it."""
     from jaxrr.tables import write_table
 
     if out:
@@ -104,7 +109,7 @@ def deliver(table: "pd.DataFrame", out: Path | None) -> None:
 
 
 def as_text(table: "pd.DataFrame") -> str:
-    """With enough decimals to show two digits of the smallest SD."""
+    """Format a table with enough decimals to show two digits of the smallest SD."""
     least = table["sd"][table["sd"] > 0].min() if "sd" in table else 1
     digits = max(4 * (least <= 1), 1 - math.floor(math.log10(least))) if least > 0 else 4
     styles = {name: "{:,.0f}".format for name in table if name == "ess" or name.endswith("_ess")}

@@ -52,12 +52,11 @@ def predict(
     joined = options.pairs("--categories", categories, last=False) or {}
     together = {name: options.names([members]) for name, members in joined.items()} or None
 
-    from jaxrr.models.output.display import withheld_note
-    from jaxrr.models.output.storage import load
+    from jaxrr.models.fit import load
 
     model, table = load(fit), options.table_file(cells, sheet, decimal, encoding, header)
     if model.withheld:
-        echo(f"Note: {withheld_note(model)}", err=True)
+        echo(f"Note: {model.withheld_note}", err=True)
     free, averaged = options.names(extrapolate), options.names(integrate)
     if rows:
         estimates = model.predict(

@@ -8,7 +8,7 @@ from typer import Option
 if TYPE_CHECKING:
     import pandas as pd
 
-    from jaxrr.study.results import Study
+    from jaxrr.study.simulation import Study
 
 SYNTHETIC_SWEEPS = {"warmup": 40, "draws": 128}
 
@@ -89,8 +89,7 @@ def pulse_study(table: "pd.DataFrame", response: str, **settings: Any) -> "Study
     """The source's model and domains on a table like Pulse's. `settings` give the sampling."""
     from jaxrr import datasets
     from jaxrr.datasets.codebook import find_response
-    from jaxrr.study.results import Study
-    from jaxrr.study.simulation import simulate
+    from jaxrr.study.simulation import Study, simulate
 
     chosen, regions = find_response(response), datasets.states().set_index("fips")["region"]
     study = simulate(

@@ -29,7 +29,7 @@ def model_from_arrays(
     intercept: Prior | None = None,
     coefficients: Prior | None = None,
 ) -> Model:
-    """The model whose terms are "Intercept", "coefficients" and one for each group.
+    """Build the model whose terms are "Intercept", "coefficients" and one for each group.
 
     A value that is out of range is refused or, if it is traced, makes every draw NaN.
 

@@ -56,7 +56,12 @@ def _factor(site: str, density: Array, notes: dict[str, Any]) -> None:
 def gibbs_block(
     program: Callable[..., Any], name: str
 ) -> tuple[CustomGibbs, Callable[[dict[str, Any]], list[str]]]:
-    """The kernel and sites of what `program` passes to `observe(name, ...)`, for `Gibbs`."""
+    """Make a block for NumPyro's `Gibbs`: a kernel, and the sites that it updates.
+
+    Args:
+        program: the NumPyro model.
+        name: the one that it passes to `observe`.
+    """
     return _Sweep(program, name), lambda trace: jax.tree.leaves(
         _site_names(name, _observed(trace, name))
     )

@@ -34,12 +34,14 @@ class PolyaGamma(distributions.Distribution):
         super().__init__(batch_shape=shape, validate_args=validate_args)
 
     def sample(self, key: PRNGKeyArray | None, sample_shape: tuple[int, ...] = ()) -> Array:
+        """Draw variates of the shape `sample_shape + batch_shape`."""
         assert key is not None
 
         return polya_gamma(key, self.h, self.z, sample_shape + self.batch_shape)
 
     @validate_sample
     def log_prob(self, value: ArrayLike) -> Array:
+        """Compute the log density, by inverting the Laplace transform numerically."""
         value, h, z = jnp.broadcast_arrays(value, self.h, self.z)
         tilt = h * (jnp.logaddexp(z / 2, -z / 2) - math.log(2)) - z**2 * value / 2
         untilted = _log_density(jnp.where(value <= 0, 1, value), h)
@@ -47,12 +49,14 @@ class PolyaGamma(distributions.Distribution):
 
     @property
     def mean(self) -> Array:
+        """The mean, h·tanh(z/2)/(2z)."""
         small, z, square = self._tilts()
         series = 1 / 4 - square / 48 + square**2 / 480 - 17 * square**3 / 80640
         return self.h * jnp.where(small, series, jnp.tanh(z / 2) / (2 * z))
 
     @property
     def variance(self) -> Array:
+        """The variance, from a series where z is small."""
         small, z, square = self._tilts()
         series = 1 / 24 - square / 120 + 17 * square**2 / 13440 - 31 * square**3 / 181440
         tanh = jnp.tanh(z / 2)

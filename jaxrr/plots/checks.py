@@ -40,7 +40,8 @@ def plot_check(
     figures, titles = shares.figures, shares.categories
     labels = domain_labels(shares.keys[shares.varying])
     if len(labels) == 1:
-        figures, labels, titles = figures.swapaxes(1, 2), list(map(str, titles)), ["Share"]
+        name = "" if shares.means else "Share"
+        figures, labels, titles = figures.swapaxes(1, 2), list(map(str, titles)), [name]
     figure, panels = row_panels(labels, titles)
     few = len(labels) <= MOST_ROWS
     looks: list[dict[str, Any]] = [

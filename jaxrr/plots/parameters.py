@@ -2,25 +2,22 @@
 
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from jaxrr.errors import InputError, check_level, listed
+from jaxrr.models.inference.fitted import Fitted
 from jaxrr.models.inference.labelling import Variable, row_names
 from jaxrr.plots.axes import add_heading, name_panel
 from jaxrr.plots.intervals import MOST_ROWS, draw_intervals, ranking, row_panels
 from jaxrr.plots.style import COLOURS, GREY, new_figure
 
-if TYPE_CHECKING:
-    from jaxrr.models.result import Fit
-
 USUAL_TRACES, MOST_TRACES = 5, 30
 
 
 def plot_coefficients(
-    fit: "Fit",
+    fit: Fitted,
     parameters: str | Sequence[str] | None = None,
     *,
     level: float = 0.95,
@@ -70,7 +67,7 @@ def plot_coefficients(
 
 
 def plot_traces(
-    fit: "Fit", parameters: str | Sequence[str] | None = None, *, title: str | None = None
+    fit: Fitted, parameters: str | Sequence[str] | None = None, *, title: str | None = None
 ) -> Figure:
     """Draw the trace and the histogram of each chain, for up to 30 parameters.
 
@@ -114,7 +111,7 @@ def plot_traces(
     return figure
 
 
-def _covariate_effects(fit: "Fit") -> list[str]:
+def _covariate_effects(fit: Fitted) -> list[str]:
     """Or, for a formula that has no covariates, the first term."""
     structure = fit.posterior.structure
     return [term.name for term in structure.coefficient_terms or structure.model.terms[:1]]

@@ -1,6 +1,6 @@
 """The posterior of a sensitive proportion."""
 
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,9 +10,6 @@ from matplotlib.ticker import PercentFormatter
 
 from jaxrr.errors import InputError
 from jaxrr.plots.style import COLOURS, GREY, as_text, new_figure
-
-if TYPE_CHECKING:
-    from jaxrr.randomized.result import Prevalence
 
 MOST_CURVES, MOST_ROWS = 4, 200
 TITLES = {
@@ -24,7 +21,7 @@ TITLES = {
 }
 
 
-def plot_prevalence(result: "Prevalence") -> Figure:
+def plot_prevalence(result: Any) -> Figure:
     """Draw the posterior of a sensitive trait's prevalence, and of any other parameters.
 
     Up to four groups and four parameters are drawn as densities with their HPD intervals shaded.
@@ -62,11 +59,11 @@ def plot_prevalence(result: "Prevalence") -> Figure:
     return figure
 
 
-def _grouping(result: "Prevalence") -> str:
+def _grouping(result: Any) -> str:
     return as_text(", ".join(map(str, result.tally.groups.columns)))
 
 
-def _densities(panel: Axes, result: "Prevalence", parameter: int, rows: pd.DataFrame) -> None:
+def _densities(panel: Axes, result: Any, parameter: int, rows: pd.DataFrame) -> None:
     curves, labels = [], []
     for group, (label, row) in enumerate(zip(result.labels, rows.itertuples(), strict=True)):
         edges, density = result.posterior.histogram(group, parameter)

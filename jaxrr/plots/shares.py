@@ -22,14 +22,16 @@ class Shares:
     categories: list[Any]
     figures: np.ndarray  # [figure, domain, category]; NaN where the table has none
     warning: str | None
+    means: bool = False  # of a numeric answer
 
     @classmethod
     def of(cls, table: Any, category: Any = None, figures: Sequence[str] = FIGURES) -> Self:
         """The domains are named by the columns before `category`, as in all of jaxrr's tables."""
         warning = getattr(table, "attrs", {}).get("warning")
+        means = getattr(table, "attrs", {}).get("means", False)
         frame = require_columns(as_frame(table, what="the table"), figures[:1], "the table")
         if "category" not in frame:
-            frame = frame.assign(category="estimate")
+            frame = frame.assign(category="Mean" if means else "estimate")
         before = frame.columns[: list(frame).index("category")]
         by = [name for name in before if name not in (*RESULT_COLUMNS, *figures)]
         domain, keys = group_rows(frame, by)
@@ -48,7 +50,7 @@ class Shares:
             shown = levels.codes(pd.Series(wanted, name="category", dtype=object))
             if not len(shown) or (shown < 0).any():
                 raise InputError(f"Give `category` as some of {listed(levels.values)}.")
-        return cls(keys, [levels.values[at] for at in shown], values[:, :, shown], warning)
+        return cls(keys, [levels.values[at] for at in shown], values[:, :, shown], warning, means)
 
     @property
     def varying(self) -> list[str]:
@@ -56,8 +58,8 @@ class Shares:
 
     @property
     def are_shares(self) -> bool:
-        """Or differences of shares; not totals."""
-        return bool(np.nanmax(np.abs(self.figures[0]), initial=0) <= 1 + 1e-6)
+        """Or differences of shares; not totals or means."""
+        return not self.means and bool(np.nanmax(np.abs(self.figures[0]), initial=0) <= 1 + 1e-6)
 
     @property
     def in_common(self) -> str:
@@ -69,7 +71,10 @@ class Shares:
         """Another table's figures for these domains and categories, matched by label."""
         what = "the direct estimates"
         needed = [*self.keys, "category", "estimate"]
-        frame = require_columns(as_frame(direct, what=what), needed, what)
+        frame = as_frame(direct, what=what)
+        if "category" not in frame and self.categories in (["Mean"], ["estimate"]):
+            frame = frame.assign(category=self.categories[0])
+        frame = require_columns(frame, needed, what)
         ours, theirs = [np.zeros(len(self.keys), int)], [np.zeros(len(frame), int)]
         for name, column in self.keys.items():
             labels = Waves.of(column) if name == time else Levels.of(column)

@@ -1,6 +1,6 @@
 """Where each estimator of a study does well, and how well its chains mixed."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,8 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from jaxrr.errors import InputError
-from jaxrr.models.spec.settings import check_choice
+from jaxrr.errors import InputError, check_choice
 from jaxrr.plots.axes import (
     add_legend,
     label_rows,
@@ -22,16 +21,14 @@ from jaxrr.plots.axes import (
 from jaxrr.plots.intervals import MOST_ROWS
 from jaxrr.plots.shares import domain_labels
 from jaxrr.plots.style import COLOURS, GREY, as_text
-
-if TYPE_CHECKING:
-    from jaxrr.study.results import Study
+from jaxrr.study.results import Results
 
 SIZE_BINS = 12
 MARKERS = "osD^vP*X"
 HEADINGS = {"rmse": "Root MSE", "abs_bias": "Absolute bias", "coverage": "Coverage"}
 
 
-def plot_study(study: "Study", by: str = "category") -> Figure:
+def plot_study(study: Results, by: str = "category") -> Figure:
     """Draw each estimator's root mean squared error, absolute bias and coverage.
 
     Args:
@@ -45,6 +42,8 @@ def plot_study(study: "Study", by: str = "category") -> Figure:
     """
     check_choice("by", by, ["category", *study.settings["by"], "sample_size"])
     domains = study.domains.assign(abs_bias=study.domains["bias"].abs())
+    if not study.categories:
+        domains["category"] = "Mean"
     timed = by == study.settings["time"]
     binned = by == "sample_size" or (not timed and domains[by].nunique() > MOST_ROWS)
     groups = _size_bins(domains, by) if binned else domains[by]
@@ -66,7 +65,7 @@ def plot_study(study: "Study", by: str = "category") -> Figure:
             panel.set_xlabel(as_text(by) if timed else "Mean sample size of a domain")
         else:
             _rows(panel, means[measure], looks)
-        _scale(panel, measure, study.settings["level"], upright=lines)
+        _scale(panel, measure, study.settings["level"], lines, bool(study.categories))
         name_panel(panel, heading, 3)
     if not lines and by != "category":
         panels[0].set_ylabel(as_text(by))
@@ -75,7 +74,7 @@ def plot_study(study: "Study", by: str = "category") -> Figure:
     return figure
 
 
-def plot_mixing(study: "Study") -> Figure:
+def plot_mixing(study: Results) -> Figure:
     """Draw the least effective sample size and the greatest R-hat of each fit in a study.
 
     Args:
@@ -102,7 +101,7 @@ def plot_mixing(study: "Study") -> Figure:
     return figure
 
 
-def estimator_looks(study: "Study") -> dict[str, dict[str, Any]]:
+def estimator_looks(study: Results) -> dict[str, dict[str, Any]]:
     """Choose each estimator's colour, marker and line style.
 
     The first, which is the direct estimator, is grey. Those that are given the previous answers are
@@ -150,7 +149,7 @@ def _rows(panel: Axes, table: pd.DataFrame, looks: dict[str, dict]) -> None:
     label_rows(panel, domain_labels(table.index.to_frame(), named=False))
 
 
-def _scale(panel: Axes, measure: str, level: float, upright: bool) -> None:
+def _scale(panel: Axes, measure: str, level: float, upright: bool, shares: bool) -> None:
     limits = panel.set_ylim if upright else panel.set_xlim
     if measure == "coverage":
         (panel.axhline if upright else panel.axvline)(level, color=GREY, linewidth=0.8, zorder=1)
@@ -158,4 +157,4 @@ def _scale(panel: Axes, measure: str, level: float, upright: bool) -> None:
         limits(max(least, -0.02), 1 + 0.03 * (1 - least))
     else:
         limits(0, 1.05 * (panel.get_ylim() if upright else panel.get_xlim())[1])
-    share_ticks(panel.yaxis if upright else panel.xaxis)
+    share_ticks(panel.yaxis if upright else panel.xaxis, shares or measure == "coverage")

@@ -4,7 +4,7 @@ import base64
 import io
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
 import matplotlib
@@ -16,14 +16,12 @@ from jaxrr.plots.intervals import MOST_ROWS
 from jaxrr.plots.study import estimator_looks, plot_mixing, plot_study
 from jaxrr.study.display import cautions, metrics_table
 from jaxrr.study.population import MAIN
-
-if TYPE_CHECKING:
-    from jaxrr.study.results import Study
+from jaxrr.study.results import Results
 
 MOST_CAUSES = 20
 
 
-def write_report(study: "Study", path: str | Path) -> None:
+def write_report(study: Results, path: str | Path) -> None:
     """Write one HTML page that needs no other file, whole or not at all."""
     check_output(path)
     environment = jinja2.Environment(
@@ -38,6 +36,7 @@ def write_report(study: "Study", path: str | Path) -> None:
     page = environment.get_template("report.html").render(
         study=study,
         settings=study.settings,
+        figure="share" if study.categories else "mean",
         domains=len(study.levels[MAIN].keys),
         cautions=cautions(study),
         colours={name: look["color"] for name, look in estimator_looks(study).items()},
@@ -53,7 +52,7 @@ def write_report(study: "Study", path: str | Path) -> None:
         partial.write_text(page, encoding="utf-8")
 
 
-def _breakdowns(study: "Study") -> list[dict[str, Any]]:
+def _breakdowns(study: Results) -> list[dict[str, Any]]:
     """A picture for the categories, the sample size, and each column that tells domains apart."""
     keys, settings = study.levels[MAIN].keys, study.settings
     counts = {name: keys[name].nunique() for name in keys}
@@ -74,7 +73,7 @@ def _breakdowns(study: "Study") -> list[dict[str, Any]]:
     ]
 
 
-def _other_level(study: "Study", name: str) -> dict[str, Any]:
+def _other_level(study: Results, name: str) -> dict[str, Any]:
     keys = study.levels[name].keys
     metrics = metrics_table(study.metrics_for(name), errors=True).drop(columns="seconds")
     return {"name": name, "columns": list(keys), "count": len(keys), "metrics": metrics}

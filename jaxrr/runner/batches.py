@@ -36,12 +36,12 @@ def on_cpu() -> bool:
 
 
 def workers() -> int:
-    """Batches that run at once: one a core on a lone CPU device, else one across all devices."""
+    """Count the batches that run at once: one a core on a lone CPU device, and else one."""
     return cores() if on_cpu() and jax.local_device_count() == 1 else 1
 
 
 def batch_width(jobs: int, job_bytes: float, cpu_width: int = 1) -> int:
-    """Jobs in one `vmap`: `cpu_width` on a CPU, and what fits in memory on an accelerator."""
+    """Choose the jobs in one `vmap`: `cpu_width` on a CPU, and elsewhere what fits in memory."""
     if on_cpu():
         most = cpu_width
     else:
@@ -122,7 +122,7 @@ def in_threads(function: Callable[[Any], Any], items: Iterable[Any], threads: in
 
 
 def single_threaded_algebra() -> AbstractContextManager[Any]:
-    """Each core has its own job, so the threads of BLAS and LAPACK would only fight for it."""
+    """Keep BLAS and LAPACK to one thread, since each core has its own job."""
     return _algebra_libraries().limit(limits=1)
 
 
@@ -134,6 +134,7 @@ def _algebra_libraries() -> ThreadpoolController:
 
 
 def in_batches(jobs: Sequence[int], width: int) -> list[np.ndarray]:
+    """Cut the jobs' numbers into batches of at most `width`."""
     return [np.asarray(jobs[start : start + width]) for start in range(0, len(jobs), width)]
 
 

@@ -13,7 +13,7 @@ from jaxrr.diagnostics import summarise
 from jaxrr.errors import InputError
 from jaxrr.linalg.plan import MOST_OPERATIONS, Plan, turns
 from jaxrr.runner.batches import map_jobs, workers
-from jaxrr.runner.engines import Engine, Variational, keys_from, typed
+from jaxrr.runner.engines import Engine, keys_from, typed
 from jaxrr.runner.limits import check_memory
 
 MOST_R_HAT = 1.01
@@ -30,22 +30,28 @@ class Mixing(NamedTuple):
 
     @classmethod
     def of(cls, draws: PyTree) -> "Mixing":
+        """Summarise draws [chain, draw, ...] by their worst parameter."""
         if not (leaves := [leaf.reshape(*leaf.shape[:2], -1) for leaf in jax.tree.leaves(draws)]):
             return cls(math.inf, 1.0)
         figures = summarise(np.concatenate(leaves, axis=2))
         return cls(figures["ess"].min(), figures["r_hat"].max())
 
     def is_good(self, ess: float) -> bool:
+        """Say whether the chains agree, and have reached this effective size."""
         return self.ess >= ess and self.r_hat <= MOST_R_HAT
 
 
 class Chains(NamedTuple):
+    """The kept draws of several chains, and the sampler's statistics."""
+
     draws: Position  # with the leading axes [chain, draw]
     statistics: dict[str, np.ndarray]
     iterations: int  # of each chain, after warm-up
 
 
 class Stopping(NamedTuple):
+    """When chains stop: once they have mixed, or after a fixed number of iterations."""
+
     mixing: Callable[[Position], Mixing] | None  # None to run to `most` whatever happens
     ess: float
     least: int  # iterations before the first look, or in all if there is none
@@ -116,8 +122,7 @@ def run_chains(
     check_fits(model, chains, math.ceil(most_kept / engine.block) * engine.block, finishing)
     job_bytes = chain_bytes(model, engine.block)
     model = jax.device_put(model)
-    # A variational fit has no start to forget, so one serves every chain.
-    starts = 1 if isinstance(engine, Variational) else chains
+    starts = 1 if engine.independent else chains
     state = map_jobs(_start, keys_from(seed, 0, count=starts), model, engine, job_bytes=job_bytes)
     state = jax.tree.map(lambda leaf: leaf.repeat(chains // starts, axis=0), state)
     blocks: list[PyTree] = []

@@ -20,7 +20,7 @@ SECONDS_BETWEEN_LINES = 30
 
 @contextmanager
 def progress_bar(label: str, shown: bool | None) -> Iterator[Callable[[int, int], None]]:
-    """Gives `report(done, total)`. None shows it in a terminal; a log gets a line now and then."""
+    """Yield `report(done, total)`. None shows a bar in a terminal; a log gets occasional lines."""
     console = Console(stderr=True)
     columns = TextColumn(label, markup=False), BarColumn(), MofNCompleteColumn()
     times = TimeElapsedColumn(), TextColumn("gone,"), TimeRemainingColumn(), TextColumn("left")

@@ -25,6 +25,7 @@ import numpy as np
 import pandas as pd
 
 from jaxrr.study.digests import digest, order_digest, values_digest
+from jaxrr.tables.spelling import Labelled, code_of
 
 Parts = list[tuple[str, Any]]  # each with its step in a path
 
@@ -34,11 +35,19 @@ ARRAY = "array "  # marks the digest of an array or a column
 SCALARS = (str, bytes, int, float, complex, type(None), np.generic, range)
 
 
-def dependencies(name: str, function: Any) -> dict[str, str]:
-    """A digest of each thing that a callable's results can depend on, by a path from `name`."""
+def dependencies(name: str, function: Any, own_class: bool = False) -> dict[str, str]:
+    """Find a digest of each thing that a callable or an object can depend on.
+
+    Args:
+        name: with which each path begins.
+        function: the callable or object.
+        own_class: whether the object's class is the user's, even if its package is installed.
+    """
     inner = inspect.unwrap(function.func if isinstance(function, functools.partial) else function)
     # The function's own package is the user's, even if it is installed.
     home = _package(inner.__module__ or "") if isinstance(inner, FunctionType) else ""
+    if own_class:
+        home = _package(type(function).__module__)
     return _walk([(name, function)], home, Counter())
 
 
@@ -66,6 +75,8 @@ def _walk(roots: Parts, home: str, visits: Counter[int]) -> dict[str, str]:
 def _take_apart(value: Any, home: str) -> tuple[str, Parts]:
     """A digest of the value without its parts, and those parts."""
     match value:
+        case Labelled():
+            return digest(str(value), code_of(value)), []
         case str() | Path():
             return digest(str(value)), _file(value)
         case float() | np.floating():

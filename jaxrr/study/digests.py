@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxrr.tables.spelling import Labelled, code_of
+
 
 def digest(*parts: object) -> str:
-    """Of arrays and plain values. Stored folders rest on it, so it must not change."""
+    """Digest arrays and plain values. Stored folders rest on this, so it must not change."""
     total = hashlib.sha256()
     for part in parts:
         # Floats are rounded, so that another machine's last bits do not make another study.
@@ -21,11 +23,13 @@ def digest(*parts: object) -> str:
 
 
 def values_digest(values: Any) -> str:
-    """Of a column's values, whichever dtype holds them."""
+    """Digest a column's values, whichever dtype holds them."""
     try:
         codes, distinct = pd.factorize(column := pd.Series(values))
     except (TypeError, NotImplementedError):  # its cells are lists or dictionaries
         return digest([np.asarray(cell, object).tolist() for cell in column])
+    if any(isinstance(label, Labelled) for label in distinct):
+        return digest(codes.astype(np.int64), [(str(one), code_of(one)) for one in distinct])
     labels = pd.Series(np.asarray(distinct))
     if labels.dtype.kind not in "biuf" and not all(isinstance(x, Real | Decimal) for x in labels):
         return digest(codes.astype(np.int64), [str(label) for label in labels])
@@ -39,7 +43,7 @@ def values_digest(values: Any) -> str:
 
 
 def order_digest(column: pd.Series) -> str | None:
-    """Of the order that a categorical gives its values. Other columns declare none."""
+    """Digest the order that a categorical gives its values. Other columns declare none."""
     if not isinstance(column.dtype, pd.CategoricalDtype):
         return None
     return values_digest(column.cat.categories)

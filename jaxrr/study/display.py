@@ -1,14 +1,11 @@
 """A study as text."""
 
 import textwrap
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from jaxrr.study.metrics import METRICS
-
-if TYPE_CHECKING:
-    from jaxrr.study.results import Study
+from jaxrr.study.results import Results
 
 HEADINGS = ("MSE", "MSE ratio", "|bias|", "coverage", "interval score", "seconds")
 FORMATS = (".2e", ".3f", ".4f", ".1%", ".3f", ".2f")
@@ -16,10 +13,11 @@ POOR_ESS = 50
 
 
 def metrics_table(metrics: pd.DataFrame, errors: bool = False) -> pd.DataFrame:
-    """The metrics as text, and their Monte Carlo errors if asked."""
+    """Format the metrics as text, with their Monte Carlo errors if asked."""
     table = pd.DataFrame(index=metrics.index)
     for name, heading, style in zip(METRICS, HEADINGS, FORMATS, strict=True):
-        pairs = zip(metrics[name], metrics[f"{name}_mcse"] * errors, strict=True)
+        mcse = metrics[f"{name}_mcse"] if errors else [0.0] * len(metrics)
+        pairs = zip(metrics[name], mcse, strict=True)
         table[heading] = [_figure(value, error, style) for value, error in pairs]
     return table.assign(failures=metrics["failures"]) if metrics["failures"].any() else table
 
@@ -31,11 +29,12 @@ def _figure(value: float, error: float, style: str) -> str:
 
 
 def closed_note(cause: str) -> str:
+    """Say that the results are stored ones, and why a new run could differ."""
     return f"These are stored results, and a new run could differ: {cause}."
 
 
-def cautions(study: "Study") -> list[str]:
-    """What a reader must know before quoting the table."""
+def cautions(study: Results) -> list[str]:
+    """List what a reader must know before quoting the table."""
     notes = [closed_note(study.closed)] if study.closed else []
     if told := " and ".join(study.given_previous):
         notes.append(
@@ -61,7 +60,8 @@ def cautions(study: "Study") -> list[str]:
     return notes
 
 
-def as_text(study: "Study") -> str:
+def as_text(study: Results) -> str:
+    """Describe the study and its metrics for a terminal."""
     settings = study.settings
     heading = (
         f"{settings['formula']} ({settings['family']}): {settings['replicates']:,} samples of "
@@ -69,4 +69,5 @@ def as_text(study: "Study") -> str:
     )
     table = metrics_table(study.metrics).rename_axis(None).to_string()
     notes = [textwrap.fill(note, 96) for note in cautions(study)]
-    return "\n".join([settings["title"], heading, "", table, *[""] * bool(notes), *notes])
+    lines = [settings["title"], heading, "", table]
+    return "\n".join([*lines, "", *notes] if notes else lines)

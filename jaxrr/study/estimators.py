@@ -5,8 +5,9 @@ from dataclasses import fields
 from typing import Any
 
 from jaxrr.errors import InputError, listed
+from jaxrr.models.data.roles import Roles
 from jaxrr.models.data.survey import Survey, read_survey
-from jaxrr.models.spec.settings import Roles, split_settings
+from jaxrr.models.spec.settings import split_settings
 from jaxrr.runner.chains import program_bytes
 from jaxrr.runner.limits import check_memory
 from jaxrr.study.modelled import Modelled
@@ -34,7 +35,15 @@ def build_estimators(
     pilots: Sequence[Sample],
     level: float,
 ) -> dict[str, Estimator]:
-    """The direct estimator, which the others are measured against, comes first."""
+    """Make the estimators by name, with the direct one first.
+
+    Args:
+        wanted: the argument `estimators` of `jaxrr.simulate`.
+        population: what the samples are drawn from.
+        settings: those of `jaxrr.fit` that all models share.
+        pilots: some samples, which decide each model's padding.
+        level: that of the intervals.
+    """
     estimators: dict[str, Estimator] = {DIRECT: Direct(population, level)}
     for name, given in _named(wanted, population).items():
         if callable(given):
@@ -55,6 +64,7 @@ def build_estimators(
 
 
 def check_design_is_unsaid(settings: Mapping[str, Any], allow_none: bool) -> None:
+    """Refuse weights, strata or clusters among the settings, since the sampling gives them."""
     for role in FROM_THE_DESIGN:
         if role in settings and not (allow_none and settings[role] is None):
             raise InputError(
@@ -69,7 +79,8 @@ def _named(wanted: Any, population: Population) -> dict[str, Any]:
         waves = len(population.survey.encoding.times) > 1
         wanted = [name for name in MODELS if panel or not name.endswith(WITHOUT)]
         wanted = [name for name in wanted if waves or name != "longitudinal"]
-        if population.survey.encoding.covariates.slopes:  # which the published models lack
+        encoding = population.survey.encoding
+        if encoding.covariates.slopes or encoding.family.numeric:  # which no published model has
             wanted = [name for name in wanted if "preset" not in MODELS[name]]
     named: dict[str, Any] = {}
     for entry in [wanted] if isinstance(wanted, str | Mapping) or callable(wanted) else wanted:

@@ -26,6 +26,8 @@ UNKNOWN = "as jaxrr 0.2.0 ran it, with settings that the folder does not record"
 
 
 class Comparison(NamedTuple):
+    """How a study compares with a folder of format 1."""
+
     differences: list[str]  # any of which makes it another study
     unknown: list[str]  # the estimators that cannot be shown to be the same, or to differ
     revised: bool  # whether jaxrr's estimators have changed since
@@ -98,8 +100,8 @@ def _estimator(estimator: Estimator, common: Survey) -> str:
     if isinstance(estimator, Modelled):
         own = [] if estimator.survey is common else _codes(estimator.survey)
         return digest(_model(estimator), *own)
-    device = common.encoding.randomizer
-    kind = f"moment estimates for {device.text}" if device else "Hájek shares"
+    design = common.encoding.design
+    kind = f"moment estimates for {design}" if design else "Hájek shares"
     return digest(f"{kind}, with Wald intervals")
 
 
@@ -116,10 +118,11 @@ def _function(function: Any) -> str:
 
 def _model(estimator: Modelled) -> str:
     model, encoding = identity.describe_model(estimator), estimator.survey.encoding
+    calibrated = ", draws calibrated to the design" if model["calibrated"] else ""
     description = (
         f"{model['method']}, {model['chains']} × {model['draws']:,} draws after "
         f"{model['warmup']:,}; weights scaled to the {model['scaling']} size"
-        f"{', draws calibrated to the design' * model['calibrated']}; "
+        f"{calibrated}; "
         f"terms: {', '.join(term['name'] for term in model['terms'])}"
     )
     terms = [_as_repr({"kind": "term", **term}) for term in model["terms"]]
@@ -127,7 +130,7 @@ def _model(estimator: Modelled) -> str:
         repr(encoding.covariates.formula.text),
         repr(description),
         _as_repr({"kind": model["family"]}),
-        f"({', '.join(terms)}{',' * (len(terms) == 1)})",
+        f"({', '.join(terms)}{',' if len(terms) == 1 else ''})",
         repr(sorted(estimator.ignored)),
         repr(model["order"]),
         repr(None if encoding.edges is None else encoding.edges.tolist()),

@@ -26,7 +26,7 @@ REVISION = 2
 
 
 def request(setup: Setup) -> dict[str, Any]:
-    """What the user asked for. A folder that differs in any of it is another study's."""
+    """Describe what the user asked for. A folder that differs in it is another study's."""
     population, estimators = setup.population, setup.estimators
     columns = {name: list(map(str, level.keys)) for name, level in population.levels.items()}
     asked = {
@@ -44,43 +44,44 @@ def request(setup: Setup) -> dict[str, Any]:
 
 
 def column_orders(setup: Setup) -> dict[str, str]:
-    """Those of the categorical columns, where a function sees the table."""
+    """Digest the order of each categorical column, where a function sees the table."""
     columns = setup.population.table.items() if _functions(setup) else ()
     return {str(name): order for name, one in columns if (order := order_digest(one))}
 
 
 def function_dependencies(setup: Setup) -> dict[str, str]:
-    """A digest of each thing that the user's functions can reach, by its path."""
-    parts = (dependencies(name, function) for name, function in _functions(setup).items())
+    """Digest each thing that the user's functions and classes can reach, by its path."""
+    parts = [dependencies(name, function) for name, function in _functions(setup).items()]
+    parts += [dependencies(name, one, own_class=True) for name, one in _objects(setup).items()]
     return {path: one for part in parts for path, one in part.items()}
 
 
 def models(setup: Setup) -> dict[str, Any]:
-    """What this jaxrr makes of the request. A folder that differs in it is not extended."""
+    """Describe what this jaxrr makes of the request. A folder that differs is not extended."""
     chosen = setup.estimators.items()
     made = {name: describe_model(one) for name, one in chosen if isinstance(one, Modelled)}
     return {"revision": REVISION, "estimators": made}
 
 
 def describe_model(estimator: Modelled) -> dict[str, Any]:
-    """Its sampler, its treatment of the design, and its terms with their priors' numbers."""
+    """Describe a model's sampler, its treatment of the design, and its terms and priors."""
     model, options, engine = estimator.model, estimator.options, estimator.engine
     return {
         "method": engine.name,
         "chains": options.chains,
         "draws": engine.block,
         "warmup": engine.warmup,
-        "precision": "float64" if estimator.double else "float32",
+        "precision": "float64" if estimator.prepared.double else "float32",
         "scaling": options.weight_scaling,
         "calibrated": options.calibrated,
-        "family": write_distribution(getattr(model.family, "truth", model.family))["kind"],
+        "family": _described(estimator.structure.likelihood)["kind"],
         "order": estimator.structure.order,
         "terms": [_term(term) for term in model.terms],
     }
 
 
 def _term(term: Term) -> dict[str, Any]:
-    prior = write_distribution(term.prior)
+    prior = _described(term.prior)
     prior.pop("graph", None)  # the estimator's settings have a digest of the map
     described = {
         "name": term.name,
@@ -99,11 +100,17 @@ def _settings(estimator: Estimator) -> dict[str, Any]:
         return {"kind": "function" if isinstance(estimator, Plain) else "direct"}
     asked, encoding = estimator.asked, estimator.survey.encoding
     changed = [one.name for one in fields(asked) if getattr(asked, one.name) != one.default]
+    stated = {name: getattr(asked, name) for name in changed}
+    if asked.priors:
+        priors = asked.priors.items()
+        stated["priors"] = {k: v if isinstance(v, str) else _described(v) for k, v in priors}
+    if encoding.terms:
+        stated["terms"] = [term.name for term in encoding.terms]
     return {
         "kind": "model",
         "formula": encoding.covariates.formula.text,
-        "family": encoding.family,
-        **{name: getattr(asked, name) for name in changed},
+        "family": encoding.family.name,
+        **stated,
         "ignored": sorted(estimator.ignored),
         "adjacency": _digest(encoding.edges),
         "data": _data(estimator.survey),
@@ -113,7 +120,7 @@ def _settings(estimator: Estimator) -> dict[str, Any]:
 def _data(survey: Survey) -> dict[str, str]:
     """As a model sees them: codes and numbers, whatever their labels."""
     records, encoding = survey.records, survey.encoding
-    covariates, device = encoding.covariates, encoding.randomizer
+    covariates, design = encoding.covariates, encoding.randomization
     groups = sorted(encoding.groups.items(), key=lambda pair: (pair[0] != "area", pair[1].name))
     scales = np.round(covariates.centre / covariates.scale, 6) + 0.0, covariates.scale
     return {
@@ -122,7 +129,7 @@ def _data(survey: Survey) -> dict[str, str]:
         "groups": _digest(*(records.index[factor] for factor, _ in groups)),
         "waves": _digest(records.index["wave"], encoding.times.astype(float)),
         "units": _digest(records.units, records.index.get("previous")),
-        "design": _digest(records.index.get("arm"), None if device is None else device.base),
+        "design": _digest(records.index.get("arm"), None if design is None else design.base),
     }
 
 
@@ -154,6 +161,25 @@ def _functions(setup: Setup) -> dict[str, Any]:
         columns = {"sampling's columns": [design.weight, design.strata, design.cluster]}
         return found | {"sampling": design.function} | columns
     return found if _is_builtin(design) else found | {"sampling": design}
+
+
+def _objects(setup: Setup) -> dict[str, Any]:
+    """The user's own likelihoods, priors and terms, by what a message calls them."""
+    found: dict[str, Any] = {}
+    for name, estimator in setup.estimators.items():
+        if isinstance(estimator, Modelled):
+            encoding, priors = estimator.survey.encoding, estimator.asked.priors or {}
+            own = {f"prior {key}": one for key, one in priors.items() if not isinstance(one, str)}
+            own |= {f"term {term.name}": term for term in encoding.terms}
+            if not encoding.family.named:
+                own["family"] = encoding.family.likelihood
+            found |= {f"estimator {name}'s {what}": one for what, one in own.items()}
+    return found
+
+
+def _described(part: Any) -> dict[str, Any]:
+    """A user's class goes by its name, since `function_dependencies` covers the rest."""
+    return write_distribution(part, attributes=False)
 
 
 def _is_builtin(design: SamplingDesign) -> bool:

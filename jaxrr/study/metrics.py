@@ -21,7 +21,7 @@ class Scored(NamedTuple):
 
 
 def scored(stored: Stored, truth: np.ndarray, chosen: np.ndarray, level: float) -> Scored:
-    """Only domains with a sample are judged, so that all estimators face the same ones."""
+    """Score a replicate's domains that have a sample, which all estimators face alike."""
     estimate, lower, upper = np.stack([one.figures[:, chosen] for one in stored.outcomes], axis=1)
     # Rounded as the figures were, so that an interval which ends on the truth covers it.
     truth = np.where(stored.sample_sizes[chosen, None] > 0, truth[chosen], np.nan).astype(
@@ -35,7 +35,7 @@ def scored(stored: Stored, truth: np.ndarray, chosen: np.ndarray, level: float) 
 
 
 def mean(values: np.ndarray, axis: int | tuple[int, ...]) -> np.ndarray:
-    """Of what is not NaN; NaN, without a warning, if nothing is."""
+    """Average what is not NaN. The result is NaN, without a warning, if nothing is."""
     return _divide(np.nansum(values, axis), np.isfinite(values).sum(axis))
 
 
@@ -58,6 +58,7 @@ class Totals(NamedTuple):
 
     @classmethod
     def of(cls, replicates: Iterable[Scored]) -> "Totals":
+        """Add up these replicates, reading each once."""
         sums, counts = np.zeros(()), np.zeros((), int)
         for one in replicates:
             values = np.concatenate([one.error[None], one.measures])
@@ -66,11 +67,12 @@ class Totals(NamedTuple):
 
     @property
     def means(self) -> np.ndarray:
+        """The mean of each measure over the replicates that have it."""
         return _divide(self.sums, self.counts)
 
 
 def summarised(replicates: Callable[[], Iterator[Scored]], names: list[str]) -> pd.DataFrame:
-    """A row for each estimator; the first is the direct one. It reads the replicates twice."""
+    """Make a row for each estimator, of which the first is the direct one, in two passes."""
     totals, by_replicate, failures = Totals.of(replicates()), [], np.zeros(len(names), int)
     for one in replicates():
         failed = np.array([bool(outcome.error) for outcome in one.stored.outcomes])

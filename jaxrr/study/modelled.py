@@ -11,9 +11,8 @@ from jaxtyping import Array, PyTree
 
 from jaxrr.core.factors import Cells, Factor
 from jaxrr.core.model import Model
-from jaxrr.linalg.nesting import with_nesting
 from jaxrr.models.data.encoding import Located
-from jaxrr.models.data.records import bucket_size, previous_answers, previous_records
+from jaxrr.models.data.records import Records, bucket_size, previous_answers, previous_records
 from jaxrr.models.data.survey import Survey
 from jaxrr.models.estimates.prediction import (
     Shares,
@@ -22,25 +21,19 @@ from jaxrr.models.estimates.prediction import (
     predict,
     with_own_noise,
 )
-from jaxrr.models.inference.posterior import (
-    Posterior,
-    adjusted,
-    adjusting_bytes,
-    choose_engine,
-    thinned,
-)
+from jaxrr.models.inference.posterior import Posterior, thinned
+from jaxrr.models.inference.preparation import Prepared, prepare
+from jaxrr.models.inference.sampling import finish
 from jaxrr.models.spec.profiles import with_borrowed_profiles
 from jaxrr.models.spec.settings import Options
 from jaxrr.models.spec.structure import (
     Capacity,
     Collapsed,
     as_floats,
-    build_structure,
-    padded_cells,
 )
 from jaxrr.runner.batches import in_threads, run_batch, workers
 from jaxrr.runner.chains import chain_bytes, check_fits
-from jaxrr.runner.engines import Engine, typed
+from jaxrr.runner.engines import Engine, one_chain, typed
 from jaxrr.runner.limits import check_memory, cores
 from jaxrr.study.outcomes import Outcome, Replicate
 from jaxrr.study.population import Population, sampled
@@ -48,8 +41,8 @@ from jaxrr.survey.sampling import Sample
 
 WARMUP, DRAWS = 128, 384  # of each fit: the average over replicates needs no long chains
 PREDICTED_DRAWS = 512
+PILOT_KEY = np.zeros(2, int)
 BYTES_A_SHARE = 33  # at the peak of a prediction, for each domain, category and draw
-SPARE_SDS = 5  # of padding, above the mean size of a sample
 
 
 class _Job(NamedTuple):
@@ -72,9 +65,8 @@ def _with_areas(model: Model, areas: dict[str, Factor]) -> Model:
 
 
 def _fit(job: _Job, model: Model, engine: Engine) -> PyTree:
-    start_key, key = jax.random.split(typed(job.key))
     model = replace(_with_areas(model, job.areas), cells=job.cells)
-    _, draws, statistics = engine.advance(key, model, engine.start(start_key, model), 1)
+    draws, statistics = one_chain(typed(job.key), model, engine)
     return jax.tree.map(lambda leaf: leaf.astype(np.float32), draws), statistics
 
 
@@ -88,6 +80,17 @@ def _check_domains(population: Population, draws: int) -> None:
 
 
 class Modelled:
+    """An estimator that fits a model to each sample, by the same steps as `jaxrr.fit`.
+
+    Args:
+        population: what the samples are drawn from.
+        survey: the population as this model reads it.
+        options: which model to fit, and how.
+        ignored: what it is not told of the design: "weights", "strata" or "cluster".
+        pilots: some samples, which decide the padding and the engine.
+        level: that of its intervals.
+    """
+
     def __init__(
         self,
         population: Population,
@@ -97,28 +100,21 @@ class Modelled:
         pilots: Sequence[Sample],
         level: float,
     ) -> None:
-        """`ignored` names what it is not told of the design: weights, strata or cluster."""
         self.asked = options
         options = replace(options, warmup=WARMUP) if options.warmup is None else options
         self.population, self.survey, self.options = population, survey, options
         self.ignored, self.level = ignored, level
-        self.structure = build_structure(survey, options)
-        trials = [self._collapse(sample, np.zeros(2, int)) for sample in pilots]
-        sizes = np.array([one.data.size for one in trials])
-        spread = np.maximum(sizes.std(axis=0, ddof=1), np.sqrt(sizes.mean(axis=0)))
-        room = np.ceil((sizes.mean(axis=0) + SPARE_SDS * spread) / 64) * 64
-        self.capacity = Capacity(*map(int, room))
-        self.double = self.structure.needs_double(trials[0].data.cells)
-        # Previous answers differ from sample to sample, so the population shows no nesting of them.
-        index = {name: codes for name, codes in survey.records.index.items() if name != "previous"}
-        model = with_nesting(self.structure.with_values(survey.values), index)
-        self.model = as_floats(model, self._dtype)
-        draws, example = options.draws or DRAWS, self._padded(trials[0], self.capacity)
-        self.engine = choose_engine(options, self.structure, example, trials[0].data, draws)
-        finishing = workers() * adjusting_bytes(example, trials[0].data, options)
-        check_fits(example, workers() * options.chains, draws, finishing)
+        draws, trials = options.draws or DRAWS, [self._records(one, PILOT_KEY) for one in pilots]
+        self.prepared = prepared = prepare(survey, options, draws, trials)
+        self.structure, self.model, self.engine = (
+            prepared.structure,
+            prepared.model,
+            prepared.engine,
+        )
+        finishing = workers() * prepared.finishing_bytes
+        check_fits(self.model, workers() * options.chains, draws, finishing)
         _check_domains(population, min(options.chains * draws, PREDICTED_DRAWS))
-        self.job_bytes = options.chains * chain_bytes(example, draws)
+        self.job_bytes = options.chains * chain_bytes(self.model, draws)
         records = survey.records
         cells = Located(records.index, survey.values, survey.encoding.times)
         self.parts = list(
@@ -127,75 +123,77 @@ class Modelled:
 
     @property
     def description(self) -> str:
+        """Its line in a report."""
         options, terms = self.options, ", ".join(term.name for term in self.model.terms)
+        calibrated = ", draws calibrated to the design" if options.calibrated else ""
         return (
             f"{self.engine.name}, {options.chains} × {self.engine.block:,} draws after "
             f"{self.engine.warmup:,}; weights scaled to the {options.weight_scaling} size"
-            f"{', draws calibrated to the design' * options.calibrated}; terms: {terms}"
+            f"{calibrated}; terms: {terms}"
         )
 
-    @property
-    def _dtype(self) -> type:
-        return np.float64 if self.double else np.float32
-
-    def _collapse(self, sample: Sample, key: np.ndarray) -> _Sampled:
+    def _records(self, sample: Sample, key: np.ndarray) -> Records:
         unsaid = {"weights": np.ones(len(sample.rows)), "strata": None, "cluster": None}
         hidden: dict[str, Any] = {
             name.replace("cluster", "clusters"): unsaid[name] for name in self.ignored
         }
         records = sampled(self.survey.records, sample._replace(**hidden))
         records = self.population.randomize_answers(records, key)
-        if self.structure.has_previous and records.units is not None:
+        if "previous" in records.index and records.units is not None:
             # A design may take only some of a unit's answers, and then the others are unknown.
             before = previous_records(records.units, records.index["wave"])
             records.index["previous"] = previous_answers(records.answers, before)
+        return records
+
+    def _collapse(self, sample: Sample, key: np.ndarray) -> _Sampled:
+        records = self._records(sample, key)
         factors = self.structure.with_profiles(records, self.survey.values).model.factors
         areas = {"area": factors["area"]} if "area" in factors else {}
         return _Sampled(self.structure.collapse(records, self.options.weight_scaling), areas)
 
-    def _padded(self, one: _Sampled, capacity: Capacity) -> Model:
-        cells = padded_cells(one.data.cells, capacity.cells)
-        model = replace(_with_areas(self.model, one.areas), cells=cells, rows=capacity.rows)
-        return as_floats(model, self._dtype)
+    def _prepared(self, one: _Sampled, capacity: Capacity) -> Prepared:
+        own = self.prepared._replace(model=_with_areas(self.model, one.areas))
+        return own.with_data(one.data, capacity)
 
     def __call__(self, replicates: Sequence[Replicate], width: int) -> list[Outcome]:
         threads, chains = cores() // workers(), self.options.chains
         data = list(
             in_threads(lambda one: self._collapse(one.sample, one.key), replicates, threads)
         )
-        capacity, largest = self.capacity, np.max([one.data.size for one in data], axis=0)
+        capacity, dtype = self.prepared.capacity, self.model.cells.counts.dtype
+        largest = np.max([self.structure.size(one.data.cells) for one in data], axis=0)
         if (largest > capacity).any():  # a freak sample costs a compilation, and loses no row
             capacity = Capacity(*(bucket_size(int(size)) for size in np.maximum(largest, capacity)))
-        models = [self._padded(one, capacity) for one in data]
+        fits = [self._prepared(one, capacity) for one in data]
         jobs = [
-            _Job(replicate.key + np.uint32(chain), model.cells, as_floats(one.areas, self._dtype))
-            for replicate, model, one in zip(replicates, models, data, strict=True)
+            _Job(replicate.key + np.uint32(chain), fit.model.cells, as_floats(one.areas, dtype))
+            for replicate, fit, one in zip(replicates, fits, data, strict=True)
             for chain in range(chains)
         ]
         jobs = [jobs[at % len(jobs)] for at in range(width * chains)]
         batch = jax.tree.map(lambda *leaves: np.stack(leaves), *jobs)
-        with jax.enable_x64(self.double):
+        with jax.enable_x64(self.prepared.double):
             shared = replace(self.model, rows=capacity.rows)
             runs, seconds = run_batch(_fit, batch, shared, self.engine)
 
-            def finish(at: int) -> Outcome:
+            def outcome(at: int) -> Outcome:
                 own = jax.tree.map(lambda leaf: leaf[at * chains : (at + 1) * chains], runs)
-                return self._outcome(replicates[at], models[at], data[at], own, seconds / width)
+                return self._outcome(replicates[at], fits[at], data[at], own, seconds / width)
 
-            return list(in_threads(finish, range(len(replicates)), threads))
+            return list(in_threads(outcome, range(len(replicates)), threads))
 
     def _outcome(
-        self, replicate: Replicate, model: Model, one: _Sampled, run: PyTree, seconds: float
+        self, replicate: Replicate, fit: Prepared, one: _Sampled, run: PyTree, seconds: float
     ) -> Outcome:
         start, (draws, statistics) = time.perf_counter(), run
         if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(draws)):
             return Outcome.failed(self.population, seconds, "the sampler failed numerically")
         kept = jax.tree.map(lambda leaf: leaf[None], thinned(draws, PREDICTED_DRAWS))
-        kept = thinned(adjusted(kept, model, one.data, self.options), PREDICTED_DRAWS)
+        kept = thinned(finish(fit, kept).draws, PREDICTED_DRAWS)
         rng, areas = np.random.default_rng(replicate.key), as_floats(one.areas, np.float32)
-        effects = with_borrowed_profiles(model, kept.effects, rng)
+        effects = with_borrowed_profiles(fit.model, kept.effects, rng)
         parts = [
-            predict(part._replace(model=_with_areas(part.model, areas)), effects)
+            predict(part._replace(model=_with_areas(part.model, areas)), effects, kept.hypers)
             for part in self.parts
         ]
         shares, average = (

@@ -13,17 +13,22 @@ from jaxrr.models.data.groups import Grouping
 from jaxrr.study.population import MAIN, Population, positions, sampled
 from jaxrr.study.randomization import moment_estimates
 from jaxrr.survey.direct import hajek, wald_interval
+from jaxrr.survey.hajek import hajek_mean
 from jaxrr.survey.sampling import Sample
 from jaxrr.tables import as_frame, require_columns
 
 
 class Replicate(NamedTuple):
+    """One sample, with its number and the key of its fits."""
+
     number: int
     sample: Sample
     key: np.ndarray  # words that depend only on the seed and the number
 
 
 class Outcome(NamedTuple):
+    """What one estimator made of one sample."""
+
     figures: np.ndarray  # [estimate, lower, upper; domain; category]
     seconds: float
     ess: float = np.nan  # the least over the parameters
@@ -34,25 +39,33 @@ class Outcome(NamedTuple):
 
     @classmethod
     def failed(cls, population: Population, seconds: float, error: str) -> "Outcome":
+        """Record a failure, with NaN for every figure."""
         return cls(np.full((3, *population.truth.shape), np.nan), seconds, error=error)
 
 
 class Estimator(Protocol):
+    """A callable that gives an outcome for each replicate of a batch that is `width` wide."""
+
     job_bytes: float  # of a device's memory, for one replicate
 
     @property
-    def description(self) -> str: ...
+    def description(self) -> str:
+        """Its line in a report."""
 
     def __call__(self, replicates: Sequence[Replicate], width: int) -> list[Outcome]: ...
 
 
 class Direct:
+    """The design-based estimator, which uses each domain's own rows alone."""
+
     job_bytes = 1.0
 
     def __init__(self, population: Population, level: float) -> None:
         self.population, self.level = population, level
-        self.randomizer = population.survey.encoding.randomizer
-        kind = f"moment estimates for {self.randomizer.text}" if self.randomizer else "Hájek shares"
+        self.encoding = population.survey.encoding
+        kind = "Hájek means" if self.encoding.family.numeric else "Hájek shares"
+        if self.encoding.design is not None:
+            kind = f"moment estimates for {self.encoding.design}"
         self.description = f"{kind}, with Wald intervals"
 
     def __call__(self, replicates: Sequence[Replicate], width: int) -> list[Outcome]:
@@ -70,12 +83,14 @@ class Direct:
                 level.of_finest[finest[each]],
                 (len(level.keys), population.truth.shape[1]),
             )
-            if self.randomizer is None:
-                estimate, sd, _ = hajek(
-                    records.answers, records.weights, domains, *sizes, records.strata, clusters
-                )
+            weights, design = records.weights, (records.strata, clusters)
+            if (randomization := self.encoding.randomization) is not None:
+                estimate, sd = moment_estimates(records, randomization, domains, sizes[0])
+            elif self.encoding.family.numeric:
+                means = hajek_mean(records.answers, weights, domains, sizes[0], *design)
+                estimate, sd = (one[:, None] for one in means)
             else:
-                estimate, sd = moment_estimates(records, self.randomizer, domains, sizes[0])
+                estimate, sd, _ = hajek(records.answers, weights, domains, *sizes, *design)
             figures.append([estimate, *wald_interval(estimate, sd, self.level)])
         return Outcome(np.concatenate(figures, axis=1), time.perf_counter() - start)
 
@@ -100,7 +115,7 @@ class Plain:
         design = {"weight": sample.weights, "strata": sample.strata, "cluster": sample.clusters}
         columns = {name: values for name, values in design.items() if values is not None}
         rows = self.population.table.take(sample.rows).assign(**columns)
-        if (encoding := self.population.survey.encoding).randomizer is not None:
+        if (encoding := self.population.survey.encoding).randomization is not None:
             said = self.population.randomize_answers(
                 sampled(self.population.survey.records, sample), key
             )
@@ -118,12 +133,12 @@ class Plain:
     def _figures(self, table: Any) -> np.ndarray:
         """Domains of the other levels are left without an estimate."""
         main, what = self.population.levels[MAIN], f"the table from {self.description}"
-        table = require_columns(
-            as_frame(table, what=what), [*main.keys, "category", "estimate"], what
-        )
-        table = table.dropna(subset=[*main.keys, "category"])
+        categories = self.population.survey.encoding.categories
+        keys = [*main.keys, "category"] if len(categories) else list(main.keys)
+        table = require_columns(as_frame(table, what=what), [*keys, "estimate"], what)
+        table = table.dropna(subset=keys)
         domain = np.zeros(len(table), int) if self.domains is None else self.domains.codes(table)
-        category = self.population.survey.encoding.categories.codes(table["category"])
+        category = categories.codes(table["category"]) if len(categories) else 0 * domain
         if (domain >= len(main.keys)).any():
             raise InputError(f"There are domains in {what} that the population has not.")
         if pd.MultiIndex.from_arrays([domain, category]).has_duplicates:

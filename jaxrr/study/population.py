@@ -1,4 +1,4 @@
-"""The population of a study, its domains, and their true shares."""
+"""The population of a study, its domains, and their true shares or means."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,10 +9,10 @@ import pandas as pd
 import scipy.sparse as sparse
 
 from jaxrr.errors import InputError, listed
-from jaxrr.models.data.records import Records, combinations
+from jaxrr.models.data.records import Records, combinations, domain_sums
+from jaxrr.models.data.roles import Roles
 from jaxrr.models.data.survey import Survey, column_roles, read_survey
 from jaxrr.models.estimates.domains import RESULT_COLUMNS
-from jaxrr.models.spec.settings import Roles
 from jaxrr.study.randomization import check_device, randomize_answers
 from jaxrr.survey.sampling import Sample
 from jaxrr.tables import as_frame, require_columns
@@ -33,6 +33,8 @@ class Level(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Population:
+    """The table that samples are drawn from, with its domains and their true values."""
+
     table: pd.DataFrame
     roles: Roles
     survey: Survey
@@ -40,10 +42,11 @@ class Population:
     levels: dict[str, Level]
     average: sparse.csr_array  # [domain of any level, finest domain] shares of the population
     counts: np.ndarray  # [domain]
-    truth: np.ndarray  # [domain, category]
+    truth: np.ndarray  # [domain, category], with one column for a mean
 
     @classmethod
     def of(cls, table: Any, roles: Roles, cuts: Mapping[str, Sequence[str]]) -> Self:
+        """Read a table, and find the truth in each set of domains that `cuts` names by columns."""
         columns = list(dict.fromkeys(name for names in cuts.values() for name in names))
         if taken := set(columns) & {*RESULT_COLUMNS, *OWN_COLUMNS}:
             raise InputError(f"{listed(taken)} is a column of the results. Rename it.")
@@ -71,12 +74,10 @@ class Population:
             codes, keys = group_rows(finest_keys, list(names))
             levels[name] = Level(keys, codes, slice(start, start + len(keys)))
             start += len(keys)
-        answers = np.bincount(
-            finest * categories + records.answers, records.trials, len(finest_keys) * categories
-        ).reshape(-1, categories)
+        answers = domain_sums(records, records.trials, finest, len(finest_keys), categories)
         rows = np.concatenate([one.of_finest + one.place.start for one in levels.values()])
         parts = np.tile(np.arange(len(answers)), len(levels))
-        sizes = answers.sum(axis=1)
+        sizes = np.bincount(finest, records.trials, len(finest_keys))
         counts = np.bincount(rows, sizes[parts])
         average = sparse.csr_array((sizes[parts] / counts[rows], (rows, parts)))
         truth = average @ (answers / sizes[:, None])
@@ -84,6 +85,7 @@ class Population:
 
     @property
     def unit_codes(self) -> np.ndarray | None:
+        """Each row's unit, or None if rows are not followed over waves."""
         records = self.survey.records
         if records.units is None:
             return None
@@ -92,11 +94,11 @@ class Population:
         return units
 
     def randomize_answers(self, records: Records, key: np.ndarray) -> Records:
-        """A sample's records, with the answers that the study's device makes them give."""
-        return randomize_answers(records, self.survey.encoding.randomizer, key)
+        """Pass a sample's answers through the study's design, if it has one."""
+        return randomize_answers(records, self.survey.encoding.randomization, key)
 
     def cells(self) -> pd.DataFrame:
-        """What an analyst could know of it: counts by covariate, area, wave and domain."""
+        """Count the population by covariate, area, wave and domain, as an analyst could know it."""
         encoding, records = self.survey.encoding, self.survey.records
         domain_columns = [name for level in self.levels.values() for name in level.keys]
         names = dict.fromkeys([*encoding.columns, *filter(None, [encoding.time]), *domain_columns])
@@ -107,14 +109,14 @@ class Population:
 
 
 def positions(records: Records, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
-    """The records of the sampled rows, and the place of each one's row in the sample."""
+    """Find the records of the sampled rows, and the place of each one's row in the sample."""
     first, last = (np.searchsorted(records.rows, sample.rows, side) for side in ("left", "right"))
     place = np.repeat(np.arange(len(first)), last - first)
     return first[place] + np.arange(len(place)) - np.searchsorted(place, place), place
 
 
 def sampled(records: Records, sample: Sample) -> Records:
-    """The sample's records, with its weights, strata and clusters."""
+    """Take the sample's records, with its weights, strata and clusters."""
     which, place = positions(records, sample)
     design = {"weights": sample.weights, "strata": sample.strata, "clusters": sample.clusters}
     parts: dict[str, Any] = {

@@ -1,44 +1,36 @@
-"""A finished study."""
+"""The tables of a finished study."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from jaxrr.errors import InputError, listed
-from jaxrr.models.spec.settings import check_choice
+from jaxrr.errors import InputError, check_choice, listed
 from jaxrr.study.metrics import Scored, Totals, mean, scored, summarised
 from jaxrr.study.population import MAIN, MEASURES, Level
 from jaxrr.study.store import Store
-from jaxrr.tables import write_table
 
 FILES = ("metrics.csv", "domains.csv", "replicates.csv", "report.html")
 OF_THE_RUN = ("seconds", "ess", "r_hat", "divergences", "unsettled")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Study:
-    """What `jaxrr.simulate` returns. Replicates are read from its folder as they are needed."""
+class Results:
+    """A study's figures as tables. Replicates are read from its folder as they are needed."""
 
     settings: dict[str, Any]  # text and numbers, for a report
     estimators: dict[str, str]  # a description of each
     given_previous: tuple[str, ...]  # those that are told the population's previous answers
-    categories: list[Any]
+    categories: list[Any]  # none where the estimates are means
     levels: dict[str, Level]
     counts: np.ndarray  # [domain]
     truth: np.ndarray  # [domain, category]
     store: Store
     numbers: Sequence[int]  # of its replicates in the store
     closed: str | None  # why the folder can only be read, if that is so
-
-    def __repr__(self) -> str:
-        from jaxrr.study.display import as_text
-
-        return as_text(self)
 
     @cached_property
     def metrics(self) -> pd.DataFrame:
@@ -93,16 +85,6 @@ class Study:
         table[["estimate", "lower", "upper"]] = figures.reshape(3, -1).T.astype(float)
         return table
 
-    def write(self, folder: str | Path) -> None:
-        """Write metrics.csv, domains.csv, replicates.csv and report.html."""
-        from jaxrr.report import write_report
-
-        paths = [Path(folder) / name for name in FILES]
-        Path(folder).mkdir(parents=True, exist_ok=True)
-        for table, path in zip((self.metrics, self.domains, self.replicates), paths, strict=False):
-            write_table(table, path)
-        write_report(self, paths[-1])
-
     def _domains(self, by: str) -> tuple[pd.DataFrame, np.ndarray]:
         check_choice("by", by, self.levels)
         keys, _, place = self.levels[by]
@@ -113,27 +95,11 @@ class Study:
             yield scored(self.store.read(number), self.truth, chosen, self.settings["level"])
 
     def _rows(self, keys: pd.DataFrame, chosen: np.ndarray) -> pd.DataFrame:
-        shape = len(self.estimators), len(keys), len(self.categories)
+        shape = len(self.estimators), len(keys), self.truth.shape[1]
         estimator, domain, category = np.indices(shape).reshape(3, -1)
         table = keys.take(domain).reset_index(drop=True)
         table.insert(0, "estimator", pd.Categorical.from_codes(estimator, list(self.estimators)))
-        labels = pd.Categorical.from_codes(category, self.categories)
-        table.insert(table.columns.get_loc("population"), "category", labels)
+        if self.categories:
+            labels = pd.Categorical.from_codes(category, self.categories)
+            table.insert(table.columns.get_loc("population"), "category", labels)
         return table.assign(truth=self.truth[chosen][domain, category])
-
-
-@dataclass(frozen=True, eq=False)
-class Grid:
-    """The studies of several scenarios."""
-
-    factors: tuple[str, ...]
-    studies: dict[tuple[Any, ...], Study]  # by the label of each factor
-
-    def __repr__(self) -> str:
-        return repr(self.metrics)
-
-    @property
-    def metrics(self) -> pd.DataFrame:
-        """A row for each scenario and estimator."""
-        tables = {labels: study.metrics for labels, study in self.studies.items()}
-        return pd.concat(tables, names=list(self.factors))

@@ -35,18 +35,20 @@ class Setup:
     level: float
 
     def replicate(self, number: int) -> Replicate:
+        """Draw the sample of this number, which depends only on it and the seed."""
         sample_key, fit_key = keys_from(self.seed, number, count=2)
         return Replicate(number, self.plan.draw(np.random.default_rng(sample_key)), fit_key)
 
 
 def run_one(setup: Setup, name: str, number: int) -> Outcome:
-    """One estimator's outcome in one replicate, as it would be stored."""
+    """Compute one estimator's outcome in one replicate, as it would be stored."""
     drawn = setup.replicate(number)
     [outcome] = setup.estimators[name]([drawn], 1)
     return _checked(setup.population, outcome, _sample_sizes(setup.population, drawn))
 
 
 def run_replicates(setup: Setup, store: Store, replicates: int, progress: bool | None) -> None:
+    """Run and store this host's share of the missing replicates, and wait for the rest."""
     population, estimators = setup.population, setup.estimators
     own = range(jax.process_index(), replicates, jax.process_count())
     pending, names = [number for number in own if not store.has(number)], list(estimators)

@@ -1,38 +1,77 @@
-"""`jaxrr.simulate`."""
+"""`jaxrr.simulate` and the study that it returns, which stand above the report that it writes."""
 
 import itertools
 import time
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
+import pandas as pd
 
 from jaxrr import __version__
-from jaxrr.errors import DataWarning, InputError, check_level
-from jaxrr.models.spec.settings import check_count, split_settings
+from jaxrr.core.likelihoods.base import Likelihood
+from jaxrr.errors import DataWarning, InputError, check_count, check_level
+from jaxrr.models.spec.settings import split_settings
 from jaxrr.runner.batches import start_backend
 from jaxrr.runner.limits import cores
 from jaxrr.study.digests import digest
-from jaxrr.study.display import closed_note
+from jaxrr.study.display import as_text, closed_note
 from jaxrr.study.estimators import build_estimators, check_design_is_unsaid
 from jaxrr.study.modelled import Modelled
 from jaxrr.study.population import MAIN, Population
-from jaxrr.study.results import Grid, Study
+from jaxrr.study.results import FILES, Results
 from jaxrr.study.resuming import complete
 from jaxrr.study.running import Setup
 from jaxrr.study.store import Store
 from jaxrr.survey.sampling import PPS, Custom, SamplingDesign
+from jaxrr.tables import write_table
 
 PILOTS = 6  # samples that size the padding; their seeds are fixed, so only the design decides it
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Study(Results):
+    """A finished study, which `jaxrr.simulate` returns."""
+
+    def __repr__(self) -> str:
+        return as_text(self)
+
+    def write(self, folder: str | Path) -> None:
+        """Write metrics.csv, domains.csv, replicates.csv and report.html."""
+        from jaxrr.report import write_report
+
+        paths = [Path(folder) / name for name in FILES]
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        for table, path in zip((self.metrics, self.domains, self.replicates), paths, strict=False):
+            write_table(table, path)
+        write_report(self, paths[-1])
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """The studies of several scenarios."""
+
+    factors: tuple[str, ...]
+    studies: dict[tuple[Any, ...], Study]  # by the label of each factor
+
+    def __repr__(self) -> str:
+        return repr(self.metrics)
+
+    @property
+    def metrics(self) -> pd.DataFrame:
+        """A row for each scenario and estimator."""
+        tables = {labels: study.metrics for labels, study in self.studies.items()}
+        return pd.concat(tables, names=list(self.factors))
 
 
 def simulate(
     formula: str,
     population: Any,
-    family: str = "binary",
+    family: str | Likelihood = "binary",
     *,
     size: str | None = None,
     fraction: float | None = None,
@@ -49,12 +88,12 @@ def simulate(
     progress: bool | None = None,
     **settings: Any,
 ) -> Study | Grid:
-    """Draw samples from a population, estimate its domains' shares from each, and score them.
+    """Draw samples from a population, estimate its domains from each, and score the estimates.
 
     Args:
         formula, family, settings: as for `jaxrr.fit`, for every model in the study. With a
             `design`, the population holds true answers, and each sample's pass through it.
-        population: a table, or the path of a file, whose shares are taken as the truth.
+        population: a table, or the path of a file, whose shares or means are taken as the truth.
         size, fraction: Poisson sampling of this share of the units (2% by default), with
             probability proportional to the column `size`.
         sampling: in their place, a design from `jaxrr.sampling`, or a `function(population, rng)`.
@@ -101,7 +140,8 @@ def simulate(
     device = jax.local_devices()[0]
     described = {
         "title": title,
-        **{name: getattr(roles, name) for name in ("formula", "family", "area", "time", "unit")},
+        **{name: getattr(roles, name) for name in ("formula", "area", "time", "unit")},
+        "family": people.survey.encoding.family.name,
         "by": cuts[MAIN],
         "population_rows": len(people.table),
         "dropped_rows": sum(people.survey.dropped.values()),

@@ -23,6 +23,8 @@ ARRAYS = ("figures", "seconds", "ess", "r_hat", "error", "divergences", "unsettl
 
 
 class Stored(NamedTuple):
+    """One replicate as it is kept on disk."""
+
     sample_sizes: np.ndarray  # [domain]
     outcomes: list[Outcome]  # in the order of the estimators
 
@@ -36,7 +38,7 @@ class Store:
             weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
 
     def read_manifest(self) -> dict[str, Any] | None:
-        """None for a folder that no study has begun."""
+        """Read `study.json`, or give None for a folder that no study has begun."""
         manifest = self.folder / MANIFEST
         if self.folder.is_file():
             raise InputError(f"{self.folder} is a file. Give a folder for the study.")
@@ -52,6 +54,7 @@ class Store:
             raise InputError(f"{manifest} is not a study's. Use a new folder.") from None
 
     def write_manifest(self, manifest: Mapping[str, Any]) -> None:
+        """Write `study.json`, whole or not at all."""
         self.folder.mkdir(parents=True, exist_ok=True)
         with replacing(self.folder / MANIFEST) as partial:
             partial.write_text(json.dumps(manifest, indent=2))
@@ -62,10 +65,11 @@ class Store:
         return sorted(filter(self.has, {int(name) for name in names if name.isdecimal()}))
 
     def has(self, number: int) -> bool:
-        """A damaged file counts as not there."""
+        """Say whether the replicate is there and undamaged."""
         return self._content(number) is not None
 
     def write(self, number: int, stored: Stored) -> None:
+        """Write a replicate with its checksum, whole or not at all."""
         columns = zip(ARRAYS, zip(*stored.outcomes, strict=True), strict=True)
         arrays: dict[str, Any] = {name: np.array(values) for name, values in columns}
         arrays["figures"] = arrays["figures"].astype(np.float32)
@@ -76,6 +80,7 @@ class Store:
             partial.write_bytes(content + _checksum(content))
 
     def read(self, number: int) -> Stored:
+        """Read a replicate, refusing one that is missing or damaged."""
         if (content := self._content(number)) is None:
             raise InputError(
                 f"{self._path(number)} is missing or damaged. Run the study again to replace it."

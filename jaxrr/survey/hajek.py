@@ -54,6 +54,28 @@ def hajek(
     return estimate, sd, sizes.astype(np.int64)
 
 
+def hajek_mean(
+    values: np.ndarray,
+    weights: np.ndarray,
+    domains: np.ndarray,
+    n_domains: int,
+    strata: np.ndarray | None = None,
+    clusters: np.ndarray | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Compute each domain's weighted mean of some numbers, and its standard error.
+
+    The other arguments are as for `hajek`.
+    """
+    low, span, rows = values.min(), np.ptp(values) or 1.0, len(values)
+    # A number is a mixture of a row at the lowest value and one at the highest, in one cluster.
+    design = strata, np.arange(rows) if clusters is None else clusters
+    strata, clusters = (None if codes is None else np.tile(codes, 2) for codes in design)
+    shares, ends = (values - low) / span, np.arange(2).repeat(rows)
+    masses = np.concatenate([1 - shares, shares]) * np.tile(weights, 2)
+    estimate, sd, _ = hajek(ends, masses, np.tile(domains, 2), n_domains, 2, strata, clusters)
+    return low + span * estimate[:, 1], span * sd[:, 1]
+
+
 def replicate_sd(
     answers: np.ndarray,
     domains: np.ndarray,

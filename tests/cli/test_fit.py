@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 import jaxrr
 from jaxrr import InputError
 from jaxrr.cli import app, direct, fit, options, predict
-from jaxrr.models.result import Fit
+from jaxrr.models.fit import Fit
 from tests.models.small_fits import STORED, cells, stored_fit, survey
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxrr.errors.MixingWarning")
@@ -42,7 +42,7 @@ def assert_written(expected):
 )
 def test_the_shell_has_the_librarys_options_and_defaults(command, function):
     ours, theirs = (inspect.signature(one).parameters for one in (command, function))
-    for name in theirs.keys() - {"self", "progress"}:
+    for name in theirs.keys() - {"self", "progress", "terms"}:
         if theirs[name].default not in ((), inspect.Parameter.empty):
             assert ours[name].default == theirs[name].default, name
         assert name in ours
@@ -99,6 +99,17 @@ def test_differences_changes_and_rows():
     assert_written(domains.combine({"top": ["high"]}).change(2).summary())
     printed = run("predict fit.nc cells.csv --rows").stdout.splitlines()
     assert printed[0].split()[:3] == ["row", "date", "category"] and len(printed) == 1 + 24 * 3 * 3
+
+
+def test_each_replicate_may_have_its_own_scale(tmp_path):
+    data = survey().assign(
+        a=lambda t: t.weight * (t.school > 1), b=lambda t: t.weight * (t.school < 4)
+    )
+    data.to_csv(tmp_path / "copies.csv", index=False)
+    given = "--weights weight --replicate-weights a,b --replicate-scale 0.5,0.25"
+    run(f"direct copies.csv y {given} --out out.csv")
+    replicates = {"replicate_weights": ["a", "b"], "replicate_scale": [0.5, 0.25]}
+    assert_written(jaxrr.direct(data, "y", weights="weight", **replicates))
 
 
 def test_direct():

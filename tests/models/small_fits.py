@@ -11,8 +11,8 @@ import jaxrr
 from jaxrr.core.model import Position
 from jaxrr.models.data.sample_sizes import SampleSizes
 from jaxrr.models.data.survey import read_survey
+from jaxrr.models.fit import Fit
 from jaxrr.models.inference.posterior import Posterior
-from jaxrr.models.result import Fit
 from jaxrr.models.spec.settings import split_settings
 from jaxrr.models.spec.structure import build_structure
 

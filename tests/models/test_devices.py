@@ -8,11 +8,10 @@ from scipy import special
 import jaxrr
 from jaxrr import InputError, designs
 from jaxrr.errors import DesignWarning
-from jaxrr.models import fitting
+from jaxrr.models import fit as fitting
 from jaxrr.models.data.survey import read_survey
-from jaxrr.models.inference.posterior import choose_engine
+from jaxrr.models.inference.preparation import prepare
 from jaxrr.models.spec.settings import split_settings
-from jaxrr.models.spec.structure import build_structure
 from tests.models.small_fits import invented_fit
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxrr.errors.DataWarning")
@@ -36,9 +35,8 @@ def table(rows=3000):
 def prepared(formula, data, **settings):
     roles, options = split_settings({"formula": formula, **settings})
     survey = read_survey(data, roles)
-    structure = build_structure(survey, options)
-    collapsed = structure.collapse(survey.records, options.weight_scaling)
-    return survey, structure, choose_engine(options, structure, structure.model, collapsed, 10)
+    ready = prepare(survey, options, 10)
+    return survey, ready.structure, ready.engine
 
 
 def test_nigeria_agrees_with_the_reference_posterior(data_folder):
@@ -160,7 +158,7 @@ def until_sampling(monkeypatch, recwarn):
             jaxrr.fit("y ~ 1", data, design=design, **settings)
         return " ".join(str(one.message) for one in recwarn if one.category is DesignWarning)
 
-    monkeypatch.setattr(fitting, "sample_posterior", stop)
+    monkeypatch.setattr(fitting, "sample", stop)
     return doubts
 
 

@@ -245,7 +245,7 @@ def test_the_shell_says_what_it_withholds_and_keeps_it_if_asked(path, tmp_path, 
     data, table = people(id=NAMES, count=10), str(tmp_path / "people.csv")
     data.to_csv(table, index=False)
     fit = invented_fit("y ~ (1 | id)", data)
-    monkeypatch.setattr("jaxrr.models.fitting.fit", lambda *args, **options: fit)
+    monkeypatch.setattr("jaxrr.models.fit.fit", lambda *args, **options: fit)
     command = ["fit", "y ~ (1 | id)", table, "--out", str(path)]
     assert "Note: Only the SD of the effects of 'id'" in CliRunner().invoke(app, command).stdout
     assert "only the SD" in CliRunner().invoke(app, ["predict", str(path), table]).stderr

@@ -8,12 +8,13 @@ from scipy.special import expit
 
 import jaxrr
 from jaxrr.core.model import Position
+from jaxrr.models.data.roles import Roles
 from jaxrr.models.data.sample_sizes import SampleSizes
 from jaxrr.models.data.survey import read_survey
 from jaxrr.models.estimates import prediction
+from jaxrr.models.fit import Fit
 from jaxrr.models.inference.posterior import Posterior
-from jaxrr.models.result import Fit
-from jaxrr.models.spec.settings import Options, Roles
+from jaxrr.models.spec.settings import Options
 from jaxrr.models.spec.structure import build_structure
 
 DRAWS, SD, PHI = 2000, 0.3, 0.6

@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 
 import jaxrr
 from jaxrr.models.data.records import bucket_size, combinations
+from jaxrr.models.data.roles import Roles
 from jaxrr.models.data.survey import read_survey
-from jaxrr.models.spec.settings import Options, Roles
+from jaxrr.models.spec.settings import Options
 from jaxrr.models.spec.structure import build_structure
 
 TABLE = pd.DataFrame(

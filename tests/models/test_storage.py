@@ -28,6 +28,7 @@ from jaxrr.core.likelihoods import categorical as families
 from jaxrr.core.priors import correlated, hyperpriors, independent, spatial
 from jaxrr.core.priors import over_waves as priors
 from jaxrr.models.output import distributions, migration, netcdf, schema
+from jaxrr.models.spec.scales import with_attributes
 from tests.models.small_fits import AREAS, STORED, cells, invented_fit, stored_fit, survey
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxrr.errors.MixingWarning")
@@ -256,6 +257,6 @@ def test_a_file_can_name_only_listed_classes_and_functions(
 def test_what_is_not_plain_data_is_not_saved(tmp_path):
     with pytest.raises(TypeError, match="holds JSON and arrays"):
         replace(stored_fit(), settings={"code": print}).save(tmp_path / "fit.nc")
-    with pytest.raises(InputError, match="not one of jaxrr's"):
-        distributions.write_distribution(priors.Prior())
+    with pytest.raises(InputError, match="Cannot save Prior.code"):
+        distributions.write_distribution(with_attributes(priors.Prior(), {"code": print}))
     assert not list(tmp_path.iterdir())

@@ -15,7 +15,7 @@ import jaxrr
 from jaxrr.formulas import Covariates
 from jaxrr.linalg.plan import Plan
 from jaxrr.models.data.survey import read_survey
-from jaxrr.models.inference.posterior import prepare
+from jaxrr.models.inference.preparation import prepare
 from jaxrr.models.spec import structure
 from jaxrr.models.spec.settings import split_settings
 from tests.models.small_fits import invented_fit

@@ -16,12 +16,12 @@ def population(rows=20_000):
 
 def test_moment_estimates_are_the_textbook_ones():
     rows, design = 5000, designs.Matrix.forced([0.05, 0.1, 0.25])
-    randomizer, arms = bind_design(design, pd.DataFrame(index=range(rows)))
+    randomization, arms = bind_design(design, pd.DataFrame(index=range(rows)))
     truths, ones = np.arange(rows) % 5 // 2, np.ones(rows)
     said = randomize_answers(
-        Records(np.arange(rows), truths, ones, ones, {"arm": arms}), randomizer, [1, 2]
+        Records(np.arange(rows), truths, ones, ones, {"arm": arms}), randomization, [1, 2]
     )
-    [estimate], [sd] = moment_estimates(said, randomizer, np.zeros(rows, int), 1)
+    [estimate], [sd] = moment_estimates(said, randomization, np.zeros(rows, int), 1)
     shares = np.bincount(said.answers) / rows
     np.testing.assert_allclose(estimate, (shares - [0.05, 0.1, 0.25]) / 0.6)
     np.testing.assert_allclose(sd, np.sqrt(shares * (1 - shares) / (rows - 1)) / 0.6)

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import jaxrr
+from jaxrr.models.inference import preparation
 from jaxrr.report import page
 from jaxrr.runner import batches
 from jaxrr.study import modelled, running
@@ -174,7 +175,7 @@ def test_a_folder_without_the_engines_statistics_opens(population, tmp_path):
 def test_a_wide_vmap_and_an_overfull_sample_give_the_same_posterior(population, monkeypatch):
     narrow = study_of(population, **MODEL, replicates=3)
     monkeypatch.setattr(running, "batch_width", lambda *sizes: 2)
-    monkeypatch.setattr(modelled, "SPARE_SDS", -4)
+    monkeypatch.setattr(preparation, "SPARE_SDS", -4)
     wide = study_of(population, **MODEL, replicates=3)
     for number in range(3):
         np.testing.assert_allclose(figures(wide, number), figures(narrow, number), atol=0.035)

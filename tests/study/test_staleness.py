@@ -14,6 +14,7 @@ import jaxrr
 from jaxrr import InputError
 from jaxrr.study.dependencies import dependencies
 from jaxrr.study.digests import values_digest
+from jaxrr.tables.spelling import Labelled
 
 ROWS = np.arange(600)
 TABLE = pd.DataFrame(
@@ -251,3 +252,14 @@ def test_a_study_resumes_in_a_new_process(tmp_path):
         environment = os.environ | {"PYTHONHASHSEED": replicates}
         run = subprocess.run(command, capture_output=True, text=True, env=environment)
         assert run.stdout.strip() == calls, run.stderr
+
+
+def test_a_labelled_values_code_counts_as_its_text_does():
+    def column(code):
+        return pd.Series(
+            pd.Categorical.from_codes(
+                [0, 1], pd.Index([Labelled("a", 1), Labelled("b", code)], dtype=object)
+            )
+        )
+
+    assert values_digest(column(2)) == values_digest(column(2)) != values_digest(column(3))

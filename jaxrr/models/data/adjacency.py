@@ -21,7 +21,7 @@ _STATE_SPELLINGS = ["name", "abbreviation", "fips"]
 
 
 def read_adjacency(adjacency: Any, column: pd.Series) -> tuple[Levels, np.ndarray]:
-    """All the areas, spelled as in the data where they occur there, and the edges' codes.
+    """Read all the areas, spelled as in the data where they occur there, and the edges' codes.
 
     A pair whose second label is missing, or equals its first, lists an area with no neighbour.
     Where the adjacency names its areas in several ways, the way that fits the data is taken.

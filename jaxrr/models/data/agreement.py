@@ -15,7 +15,7 @@ Extrapolate = bool | str | Sequence[str]
 
 
 def freed_columns(encoding: Encoding, extrapolate: Extrapolate) -> list[str]:
-    """The columns in which the user allows what the survey never showed."""
+    """List the columns in which the user allows what the survey never showed."""
     if isinstance(extrapolate, bool):
         return list(encoding.covariates.ranges) if extrapolate else []
     names = [extrapolate] if isinstance(extrapolate, str) else list(extrapolate)

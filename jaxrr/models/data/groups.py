@@ -12,7 +12,7 @@ from jaxrr.tables.labels import UNSEEN, Levels
 
 
 def factor_name(columns: Sequence[str], area: str | None) -> str:
-    """The name of the model's factor whose levels are the combinations of these columns."""
+    """Name the model's factor whose levels are the combinations of these columns."""
     return "area" if tuple(columns) == (area,) else f"group {':'.join(columns)}"
 
 
@@ -25,6 +25,7 @@ class Grouping:
 
     @classmethod
     def learn(cls, frame: pd.DataFrame, columns: Sequence[str]) -> Self:
+        """Find the combinations that occur in these columns of a table."""
         levels = {name: Levels.of(frame[name]) for name in columns}
         codes = [one.codes(frame[name]) for name, one in levels.items()]
         example = combinations(codes)[1]
@@ -32,6 +33,7 @@ class Grouping:
 
     @classmethod
     def stated(cls, column: str, levels: Levels) -> Self:
+        """Make a grouping of one column whose levels are given, and need not all occur."""
         return cls({column: levels}, np.arange(len(levels))[:, None])
 
     def __len__(self) -> int:
@@ -39,17 +41,19 @@ class Grouping:
 
     @property
     def name(self) -> str:
+        """The columns' names, joined as in a formula."""
         return ":".join(self.levels)
 
     @property
     def labels(self) -> list[Any]:
+        """Each group's label, with those of several columns joined by colons."""
         named = zip(self.levels.values(), self.keys.T, strict=True)
         columns = [levels.labels[codes] for levels, codes in named]
         rows = zip(*columns, strict=True)
         return list(columns[0]) if len(columns) == 1 else [":".join(map(str, row)) for row in rows]
 
     def codes(self, frame: pd.DataFrame) -> np.ndarray:
-        """Each row's group. Groups that the fit never saw are numbered after the known ones."""
+        """Find each row's group. Those that the fit never saw are numbered after the rest."""
         columns = []
         for known, (name, levels) in zip(self.keys.T, self.levels.items(), strict=True):
             codes = levels.codes(frame[name], unseen="mark")

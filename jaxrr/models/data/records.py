@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from jaxrr.core.factors import Cells
+from jaxrr.core.likelihoods.base import Likelihood
 
 
 @dataclass(frozen=True)
@@ -14,7 +15,7 @@ class Records:
     """A record is `trials` like answers. A binomial row is two: its successes and its failures."""
 
     rows: np.ndarray  # the position of each record's row in the table
-    answers: np.ndarray
+    answers: np.ndarray  # codes of categories, or numbers
     weights: np.ndarray
     trials: np.ndarray
     index: dict[str, np.ndarray]  # the "wave", and the level of each factor
@@ -26,12 +27,13 @@ class Records:
         return len(self.answers)
 
     def take(self, which: np.ndarray) -> "Records":
+        """Select some records by their positions."""
         arrays = {k: v[which] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
         return replace(self, index={k: v[which] for k, v in self.index.items()}, **arrays)
 
 
 def previous_records(units: np.ndarray, waves: np.ndarray) -> np.ndarray:
-    """The position of each unit's record before this one in time, or −1."""
+    """Find the position of each unit's record before this one in time, or −1."""
     order = np.argsort(units.astype(np.int64) * (int(waves.max()) + 1) + waves, kind="stable")
     before = np.full(len(units), -1, np.int32)
     again = units[order[1:]] == units[order[:-1]]
@@ -40,7 +42,7 @@ def previous_records(units: np.ndarray, waves: np.ndarray) -> np.ndarray:
 
 
 def previous_answers(answers: np.ndarray, before: np.ndarray) -> np.ndarray:
-    """0 for none, and else the answer plus 1."""
+    """Code each record's previous answer as 0 for none, and else as the answer plus 1."""
     return np.where(before < 0, 0, answers[before] + 1).astype(np.int32)
 
 
@@ -58,20 +60,41 @@ def combinations(codes: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     return numbers, example
 
 
-def collapse(records: Records, names: Sequence[str], answers: int) -> tuple[Cells, np.ndarray]:
-    """Sum the weights of records that agree on these indexes. Also gives each record's cell."""
-    cell, example = combinations([records.index[name] for name in names])
-    counts = np.bincount(
-        records.answers * np.int64(len(example)) + cell,
-        records.weights * records.trials,
-        answers * len(example),
-    )
+def collapse(
+    records: Records, names: Sequence[str], likelihood: Likelihood, categories: int
+) -> tuple[Cells, np.ndarray]:
+    """Sum the records that agree on some indexes into cells, and give each record's cell.
+
+    Args:
+        records: with their scaled weights.
+        names: those of the indexes.
+        likelihood: whose statistics the cells hold.
+        categories: how many the response has, or 0 if it is numeric.
+    """
+    codes = [records.index[name] for name in names]
+    if not likelihood.sufficient:
+        codes.append(pd.factorize(records.answers, sort=True)[0])
+    cell, example = combinations(codes)
+    weights, shape = records.weights * records.trials, (categories, len(example))
     index = {name: records.index[name][example].astype(np.int32) for name in names}
-    return Cells(counts.reshape(answers, -1), index), cell
+    return Cells(likelihood.collapse(records.answers, weights, cell, shape), index), cell
+
+
+def domain_sums(
+    records: Records, weights: np.ndarray, domains: np.ndarray, count: int, categories: int
+) -> np.ndarray:
+    """Sum the weights of each category in each of `count` domains, as [domain, category].
+
+    With no categories, the one column is the weighted sum of the numeric answers.
+    """
+    if not categories:
+        return np.bincount(domains, weights * records.answers, count)[:, None]
+    places = domains * categories + records.answers
+    return np.bincount(places, weights, count * categories).reshape(count, categories)
 
 
 def bucket_size(size: int, least: int = 1024) -> int:
-    """A size with few significant bits, so that similar inputs share one compiled program."""
+    """Round a size up to few significant bits, so that similar inputs share a program."""
     if size <= 4 * least:
         return max(least, 1 << (size - 1).bit_length())
     step = 1 << (size.bit_length() - 3)
@@ -79,10 +102,12 @@ def bucket_size(size: int, least: int = 1024) -> int:
 
 
 def padded(array: np.ndarray, size: int, axis: int = 0) -> np.ndarray:
+    """Lengthen an axis of the array to `size` with zeros."""
     widths = [(0, 0)] * array.ndim
     widths[axis] = (0, size - array.shape[axis])
     return np.pad(array, widths)
 
 
 def padded_index(index: Mapping[str, np.ndarray], size: int) -> dict[str, np.ndarray]:
+    """Lengthen each array of codes to `size` with zeros."""
     return {name: padded(codes, size) for name, codes in index.items()}

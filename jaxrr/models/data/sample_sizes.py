@@ -28,7 +28,7 @@ class CountTable:
         return dict(zip(self.grouping.levels, self.grouping.keys.T, strict=True))
 
     def margin(self, columns: Collection[str]) -> "CountTable":
-        """The table of these columns, summed over the others."""
+        """Sum the table over all but these columns."""
         levels = {name: one for name, one in self.grouping.levels.items() if name in columns}
         codes = [self.codes[name] for name in levels]
         cell, example = combinations(codes)
@@ -36,7 +36,7 @@ class CountTable:
         return CountTable(grouping, np.bincount(cell, self.counts).astype(np.int64))
 
     def by_domain(self, cells: pd.DataFrame, domains: np.ndarray) -> np.ndarray:
-        """NaN where domains are told apart by a column that the table lacks."""
+        """Count each domain's answers, or give NaN where the table lacks a column for that."""
         groups = self.grouping.codes(cells)
         example = combinations([domains, groups])[1]
         groups, domains = groups[example], domains[example]
@@ -53,7 +53,7 @@ class SampleSizes:
 
     @classmethod
     def of(cls, survey: Survey) -> Self:
-        """One table, by wave, area, group and categorical covariate."""
+        """Count a survey's answers by wave, area, group and categorical covariate."""
         frame, records, encoding = survey.frame, survey.records, survey.encoding
         grouped = {name for grouping in encoding.groups.values() for name in grouping.levels}
         names = [name for name in encoding.columns if name in grouped or _is_coarse(frame[name])]
@@ -66,7 +66,7 @@ class SampleSizes:
         return cls((CountTable(grouping, counts.round().astype(np.int64)),))
 
     def by_domain(self, cells: pd.DataFrame, waves: np.ndarray, domains: np.ndarray) -> pd.Series:
-        """Missing where no table has the columns that set the domain apart."""
+        """Count each domain's answers. The count is missing where no table sets it apart."""
         cells, sizes = cells.assign(**{WAVE: waves}), np.full(domains.max() + 1, np.nan)
         for table in self._summed_to(cells.columns)._tables_for(cells):
             sizes = np.fmin(sizes, table.by_domain(cells, domains))

@@ -10,10 +10,12 @@ from jaxrr.errors import InputError, listed
 from jaxrr.formulas import Covariates, Formula, parse
 from jaxrr.models.data.adjacency import read_adjacency
 from jaxrr.models.data.encoding import Encoding
+from jaxrr.models.data.families import Family, Response
 from jaxrr.models.data.groups import Grouping, factor_name
 from jaxrr.models.data.randomization import bind_design, decoded, true_categories
 from jaxrr.models.data.records import Records, combinations, previous_answers, previous_records
-from jaxrr.models.spec.settings import Roles
+from jaxrr.models.data.roles import Roles
+from jaxrr.models.data.table_terms import basis_labels, with_bases
 from jaxrr.survey.responses import response_levels
 from jaxrr.survey.weights import checked_frequencies, checked_weights, row_number
 from jaxrr.tables import as_frame, as_numbers, empty_rows
@@ -26,6 +28,8 @@ MOST_WAVES = 500
 
 
 class Survey(NamedTuple):
+    """A table as a model reads it: its records, and the encoding that made them."""
+
     encoding: Encoding
     records: Records
     values: np.ndarray  # [covariate pattern, column]
@@ -33,7 +37,7 @@ class Survey(NamedTuple):
     dropped: dict[str, int]  # rows left out, by the first column that they lack
 
     def expanded(self) -> "Survey":
-        """With a row for each of the answers that a row's frequency stands for."""
+        """Repeat each row for each of the answers that its frequency stands for."""
         records = self.records.take(
             np.arange(len(self.records)).repeat(self.records.trials.astype(int))
         )
@@ -42,20 +46,30 @@ class Survey(NamedTuple):
 
 
 def column_roles(roles: Roles) -> dict[str, Any]:
-    """The columns that are read as `labels` and those that are read as `numbers`."""
+    """List the columns that are read as `labels` and those that are read as `numbers`."""
     formula = parse(roles.formula)
     labels = [roles.area, roles.time, roles.unit, roles.strata, roles.cluster]
-    labels += [*formula.used_as("label"), *(name for group in formula.groups for name in group)]
+    labels += [
+        *formula.used_as("label"),
+        *(name for group in _group_columns(formula, roles) for name in group),
+    ]
     numbers = [roles.weights, roles.frequencies, roles.trials, *formula.used_as("number")]
-    (labels if roles.trials is None else numbers).append(formula.response)
+    (numbers if roles.numeric or roles.trials is not None else labels).append(formula.response)
     return {"labels": labels, "numbers": numbers}
 
 
 def read_survey(data: Any, roles: Roles, truths: bool = False) -> Survey:
-    """`truths` says that the answers have yet to pass through the design, as a study's have."""
+    """Read a table into records, dropping and counting the rows that lack a needed value.
+
+    Args:
+        data: a table, or the path of a file.
+        roles: what its columns are.
+        truths: whether the answers have yet to pass through the design, as a study's have.
+    """
     formula = parse(roles.formula)
     named = [formula.response, roles.trials, *formula.variables, roles.area, roles.time]
     named += [name for group in formula.groups for name in group]
+    named += [name for term in roles.terms for name in term.columns]
     named += () if roles.design is None else roles.design.columns
     needed = [name for name in dict.fromkeys(named) if name is not None]
     design = roles.weights, roles.frequencies, roles.unit, roles.strata, roles.cluster
@@ -71,6 +85,9 @@ def read_survey(data: Any, roles: Roles, truths: bool = False) -> Survey:
 
     frequencies = None if roles.frequencies is None else as_numbers(frame[roles.frequencies])
     covariates, pattern, values = Covariates.learn_and_encode(formula, frame, frequencies)
+    with_basis = [term for term in roles.terms if term.has_basis]
+    bases = {term.name: basis_labels(term, frame) for term in with_basis}
+    pattern, values = with_bases(with_basis, frame, pattern, values)
     groups, edges = _groups(frame, formula, roles)
     waves = None if roles.time is None else Waves.of(frame[roles.time])
     index = {name: grouping.codes(frame) for name, grouping in groups.items()}
@@ -78,11 +95,13 @@ def read_survey(data: Any, roles: Roles, truths: bool = False) -> Survey:
     if waves is not None:
         _check_size(roles.time, len(waves), MOST_WAVES, "waves", "Round it to weeks or months.")
         index["wave"] = waves.codes(frame[roles.time])
-    categories = _categories(frame[formula.response], roles, truths)
-    encoding = Encoding(roles.family, covariates, categories, roles.time, waves, groups, edges)
+    family, categories = _response(frame[formula.response], roles, truths)
+    encoding = Encoding(family, covariates, categories, roles.time, waves, groups, edges)
+    encoding = replace(encoding, terms=tuple(roles.terms), bases=bases)
     if roles.design is not None:
-        randomizer, index["arm"] = bind_design(roles.design, frame)
-        encoding = replace(encoding, randomizer=randomizer)
+        randomization, index["arm"] = bind_design(roles.design, frame)
+        text, nuisance = str(roles.design), roles.design.extra
+        encoding = replace(encoding, randomization=randomization, design=text, nuisance=nuisance)
 
     units = None if roles.unit is None else _units(table[roles.unit])
     if units is not None:
@@ -113,6 +132,11 @@ def _complete_rows(table: pd.DataFrame, names: list[str]) -> tuple[pd.DataFrame,
     return table if kept.all() else table[kept], dropped
 
 
+def _group_columns(formula: Formula, roles: Roles) -> list[tuple[str, ...]]:
+    own = [tuple(term.columns) for term in roles.terms if not term.has_basis]
+    return [*formula.groups, *own]
+
+
 def _groups(
     frame: pd.DataFrame, formula: Formula, roles: Roles
 ) -> tuple[dict[str, Grouping], np.ndarray | None]:
@@ -122,23 +146,41 @@ def _groups(
         groups["area"] = Grouping.stated(str(roles.area), areas)
     elif roles.area is not None:
         groups["area"] = Grouping.learn(frame, [roles.area])
-    for columns in formula.groups:
+    for columns in _group_columns(formula, roles):
         if (factor := factor_name(columns, roles.area)) not in groups:
             groups[factor] = Grouping.learn(frame, columns)
     return groups, edges
 
 
-def _categories(column: pd.Series, roles: Roles, truths: bool) -> Levels:
+def _response(column: pd.Series, roles: Roles, truths: bool) -> tuple[Family, Levels]:
+    """The family, and the response's categories."""
+    if roles.numeric:
+        return roles.family_for(0), Levels(())
     designed = None if roles.design is None else true_categories(roles.design, roles)
-    if roles.family == "binomial":
-        return Levels(("failure", "success"))
-    family = "ordinal" if roles.family == "cumulative" else roles.family
-    if designed is None or (truths and family == "binary" and designed.values == (0, 1)):
-        categories = response_levels(column, family, roles.order)
+    stated = roles.order if designed is None else designed.values
+    family = roles.family_for(column.nunique() if stated is None else len(stated))
+    if family.response is Response.SUCCESSES:
+        return family, Levels(("failure", "success"))
+    binary = family.response is Response.BINARY
+    if designed is None or (truths and binary and designed.values == (0, 1)):
+        categories = response_levels(column, family.response.value, roles.order)
     else:
         categories = designed
     _check_size(column.name, len(categories), MOST_CATEGORIES, "categories", "Merge some.")
-    return categories
+    return family, categories
+
+
+def _numbers(column: pd.Series) -> np.ndarray:
+    numbers = as_numbers(column)
+    if not (finite := np.isfinite(numbers)).all():
+        raise InputError(
+            f"Row {row_number(column.index, finite.argmin())} has {column.name} "
+            f"{listed(column[~finite].head(1))}, but this family's answers are finite numbers. "
+            "Correct it, or declare it missing."
+        )
+    if numbers.min() == numbers.max():
+        raise InputError(f"{column.name!r} is {numbers[0]:g} in every row. A response must vary.")
+    return numbers
 
 
 def _check_size(column: object, size: int, most: int, what: str, fix: str) -> None:
@@ -151,7 +193,8 @@ def _answers(
 ) -> tuple[np.ndarray | None, np.ndarray, np.ndarray]:
     """Each record's row (None if they are the same), answer and number of trials."""
     if roles.trials is None:
-        answers = encoding.categories.codes(frame[encoding.response])
+        read = _numbers if encoding.family.numeric else encoding.categories.codes
+        answers = read(frame[encoding.response])
         return None, answers, np.ones(len(frame), np.float32)
     successes, trials = (as_numbers(frame[name]) for name in (encoding.response, roles.trials))
     counts = np.stack([trials - successes, successes], axis=1)
@@ -196,7 +239,7 @@ def _previous(
             "unit and wave, or give a column that joins several people as `cluster`."
         )
     previous = np.zeros(len(table), np.int32)
-    if roles.trials is None:
+    if roles.trials is None and not encoding.family.numeric:
         answers = encoding.categories.codes(table[encoding.response].iloc[rows], unseen="mark")
         previous[rows] = np.maximum(previous_answers(answers, before), 0)
     return previous

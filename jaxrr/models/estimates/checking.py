@@ -2,37 +2,40 @@
 
 from collections.abc import Sequence
 from dataclasses import fields
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from jaxrr.errors import InputError, listed
 from jaxrr.models.data.agreement import check_agreement
+from jaxrr.models.data.families import Response
+from jaxrr.models.data.records import domain_sums
+from jaxrr.models.data.roles import Roles
 from jaxrr.models.data.survey import Survey, read_survey
 from jaxrr.models.estimates.domains import RESULT_COLUMNS, summary_of
 from jaxrr.models.estimates.poststratification import Request, domain_parts
 from jaxrr.models.estimates.respondents import answer_shares
+from jaxrr.models.inference.fitted import Fitted
 from jaxrr.models.inference.labelling import previous_labels
-from jaxrr.models.spec.settings import Roles
 from jaxrr.tables import as_frame
 from jaxrr.tables.labels import group_rows
-
-if TYPE_CHECKING:
-    from jaxrr.models.result import Fit
 
 _DOMAIN = " domain"
 
 
-def survey_of(fit: "Fit", data: Any) -> Survey:
-    """The fit's own rows, or `data` read as they were."""
+def survey_of(fit: Fitted, data: Any) -> Survey:
+    """Give the fit's own rows, or read `data` as they were read."""
     if data is None and fit.survey is None:
         raise InputError("A saved fit holds no respondent's row. Give the survey again, as `data`.")
     if data is None:
         assert fit.survey is not None
         return fit.survey
     roles = {one.name: fit.settings[one.name] for one in fields(Roles) if one.name in fit.settings}
-    roles["order"] = None if fit.encoding.family == "binomial" else fit.encoding.categories.values
+    encoding, family = fit.encoding, fit.encoding.family
+    roles |= {"family": family.name if family.named else family.likelihood, "terms": encoding.terms}
+    if family.response not in (Response.SUCCESSES, Response.NUMBER):
+        roles["order"] = encoding.categories.values
     survey = read_survey(data, Roles(**roles))
     check_agreement(
         fit.encoding, survey.frame, "the data", [roles.get("unit"), roles.get("cluster")]
@@ -41,8 +44,9 @@ def survey_of(fit: "Fit", data: Any) -> Survey:
 
 
 def check(
-    fit: "Fit", by: str | Sequence[str] | None, data: Any, level: float, seed: int
+    fit: Fitted, by: str | Sequence[str] | None, data: Any, level: float, seed: int
 ) -> pd.DataFrame:
+    """Set observed figures beside replicated ones. `Fit.check` describes the arguments."""
     by = list(dict.fromkeys([by] if isinstance(by, str) else by or ()))
     if taken := set(by) & {"observed", *RESULT_COLUMNS}:
         raise InputError(f"{listed(taken)} is a column of the result. Rename it in the data.")
@@ -58,13 +62,13 @@ def check(
         frame = frame.assign(previous=pd.Categorical.from_codes(codes, categories.labels))
 
     mass = records.weights * records.trials
-    places = domains * len(categories) + records.answers
-    observed = np.bincount(places, mass, len(keys) * len(categories)).reshape(len(keys), -1)
+    observed = domain_sums(records, mass, domains, len(keys), len(categories))
     # Counts that sum to Kish's effective size give a weighted share its sampling noise.
     squares = np.bincount(domains, records.weights * mass)
+    totals = np.bincount(domains, mass)
     with np.errstate(invalid="ignore"):
-        counts = np.nan_to_num(mass * (observed.sum(axis=1) / squares)[domains])
-        observed = observed / observed.sum(axis=1, keepdims=True)
+        counts = np.nan_to_num(mass * (totals / squares)[domains])
+        observed = observed / totals[:, None]
     request = Request(frame.assign(**{_DOMAIN: domains}).reset_index(drop=True), counts, [_DOMAIN])
     parts = domain_parts(fit.posterior, fit.sample_sizes, request, True, seed)
     if "arm" in records.index:
@@ -72,13 +76,15 @@ def check(
     modelled = summary_of(parts, level, cv=False)
 
     table = keys.take(modelled[_DOMAIN]).reset_index(drop=True)
-    table = table.assign(category=modelled["category"], observed=observed.ravel())
+    if len(categories):
+        table["category"] = modelled["category"]
+    table["observed"] = observed.ravel()
     table = table.assign(**modelled[["estimate", "lower", "upper"]])
     table.attrs = modelled.attrs
     return table
 
 
-def _with_columns(fit: "Fit", survey: Survey, by: list[str], data: Any) -> pd.DataFrame:
+def _with_columns(fit: Fitted, survey: Survey, by: list[str], data: Any) -> pd.DataFrame:
     """The survey's rows with the `by` columns, which need not be in the model."""
     frame = survey.frame
     if "previous" in by and "previous" in survey.records.index:
@@ -93,5 +99,5 @@ def _with_columns(fit: "Fit", survey: Survey, by: list[str], data: Any) -> pd.Da
             f"The fit keeps only the columns {listed(frame, 20)}. To check by {listed(others)}, "
             "give the survey again, as `data`."
         )
-    extra = as_frame(data, columns=others, missing=fit.settings["missing"], labels=others)
-    return frame.join(extra.reset_index(drop=True))
+    further = as_frame(data, columns=others, missing=fit.settings["missing"], labels=others)
+    return frame.join(further.reset_index(drop=True))

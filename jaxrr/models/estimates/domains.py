@@ -20,10 +20,10 @@ RESULT_COLUMNS = ("category", "estimate", "sd", "lower", "upper", "sample_size",
 
 @dataclass(frozen=True, eq=False)
 class Domains:
-    """Each domain's share of each category, draw by draw. Methods return a new one."""
+    """Each domain's share of each category, or its mean, draw by draw. Methods return a new one."""
 
     keys: pd.DataFrame  # a row for each domain
-    categories: Levels
+    categories: Levels  # none for the means of a numeric answer, whose axis then has length 1
     values: np.ndarray  # [domain, category, draw]
     estimates: np.ndarray  # their mean, without the Monte Carlo error of the population's noise
     counts: np.ndarray  # the population of each domain
@@ -38,26 +38,33 @@ class Domains:
 
     @property
     def draws(self) -> "xarray.DataArray":
-        """[domain, category, draw], with each `by` column as a coordinate of the domains."""
+        """The draws by domain and any category, with each `by` column as a coordinate."""
         import xarray
 
         coordinates = {name: ("domain", np.asarray(column)) for name, column in self.keys.items()}
-        return xarray.DataArray(
-            self.values,
-            coordinates | {"category": list(self.categories.values)},
-            ("domain", "category", "draw"),
-            attrs={"warning": self.warning} if self.warning else {},
-        )
+        attrs = {"warning": self.warning} if self.warning else {}
+        if not len(self.categories):
+            return xarray.DataArray(self.values[:, 0], coordinates, ("domain", "draw"), attrs=attrs)
+        labels = coordinates | {"category": list(self.categories.values)}
+        return xarray.DataArray(self.values, labels, ("domain", "category", "draw"), attrs=attrs)
 
     def summary(self, level: float = 0.95, cv: bool = False) -> pd.DataFrame:
-        """A row for each domain and category, with a central interval."""
+        """Make a table with a row for each domain and category.
+
+        Args:
+            level: the probability inside the central interval.
+            cv: whether to add the coefficient of variation.
+        """
         check_level(level)
-        count = len(self.categories)
+        count = self.values.shape[1]
         domain = np.repeat(np.arange(len(self.keys)), count)
         lower, upper = central_interval(self.values, level)
         table = self.keys.take(domain).reset_index(drop=True)
-        codes = np.tile(np.arange(count), len(self.keys))
-        table["category"] = pd.Categorical.from_codes(codes, self.categories.labels)
+        if len(self.categories):
+            codes = np.tile(np.arange(count), len(self.keys))
+            table["category"] = pd.Categorical.from_codes(codes, self.categories.labels)
+        else:
+            table.attrs["means"] = True  # so that a picture does not take small means for shares
         figures = self.estimates, self.values.std(axis=2, ddof=1), lower, upper
         for name, figure in zip(("estimate", "sd", "lower", "upper"), figures, strict=True):
             table[name] = figure.ravel().astype(float)
@@ -67,7 +74,8 @@ class Domains:
         return with_warning(table, self.warning)
 
     def combine(self, categories: Mapping[Any, Sequence[Any]]) -> "Domains":
-        """Shares of several categories together, as in {"owns": ["outright", "mortgage"]}."""
+        """Add the shares of several categories, as in {"owns": ["outright", "mortgage"]}."""
+        self.require_shares("categories")
         if not isinstance(categories, Mapping) or not categories:
             raise InputError("Give categories as {'new name': [category, category, ...]}.")
         merge = np.zeros((len(categories), len(self.categories)), np.float32)
@@ -81,8 +89,16 @@ class Domains:
             self, categories=Levels.stated(categories), values=values, estimates=estimates
         )
 
+    def require_shares(self, argument: str) -> None:
+        """Refuse an argument that has no meaning for means."""
+        if not len(self.categories):
+            raise InputError(
+                f"`{argument}` is for the shares of categories, and this fit estimates the means "
+                "of a numeric answer. Leave it out."
+            )
+
     def totals(self) -> "Domains":
-        """Numbers of people in place of shares."""
+        """Multiply by each domain's population, to give numbers of people or sums."""
         counts = self.counts[:, None]
         values = np.where(counts[..., None] > 0, self.values * counts[..., None], 0)
         return replace(
@@ -90,13 +106,13 @@ class Domains:
         )
 
     def difference(self, column: str, reference: Any) -> "Domains":
-        """Each domain less the one that is alike but for having `reference` in this column."""
+        """Subtract from each domain the one that is alike but for `reference` in `column`."""
         levels, codes = self._levels(column)
         base = levels.codes(pd.Series([reference], name=column))[0]
         return self._less(column, codes, np.where(codes == base, -1, base))
 
     def change(self, lag: int = 1) -> "Domains":
-        """Each domain less itself `lag` waves before."""
+        """Subtract from each domain its own value `lag` waves before."""
         if self.time not in self.keys:
             raise InputError("A change over time needs the fit's time column in `by`.")
         if not isinstance(lag, int) or lag < 1:
@@ -128,6 +144,7 @@ class Domains:
 
 
 def summary_of(parts: Iterable[Domains], level: float, cv: bool) -> pd.DataFrame:
+    """Join the summaries of some parts into one table, warning at most once."""
     tables, warning = [], None
     for part in parts:
         tables.append(replace(part, warning=None).summary(level, cv))
@@ -136,6 +153,7 @@ def summary_of(parts: Iterable[Domains], level: float, cv: bool) -> pd.DataFrame
 
 
 def with_warning(table: pd.DataFrame, warning: str | None) -> pd.DataFrame:
+    """Issue any warning about the draws, and attach it to the table."""
     if warning is not None:
         warnings.warn(warning, MixingWarning, stacklevel=4)
         table.attrs["warning"] = warning

@@ -40,7 +40,7 @@ def integrated_factors(
     sampled: Collection[str | None],
     what: str,
 ) -> list[str]:
-    """The factors of the groups to average over. Any other group that the table lacks is refused.
+    """Find the factors of the groups to average over, and refuse any other absent group.
 
     Args:
         encoding: what the fit learnt from the survey.
@@ -58,7 +58,7 @@ def integrated_factors(
             f"the area. This fit has {listed(sorted(known), 20) or 'none'}."
         )
     # These are supplied, or asked for, elsewhere.
-    others = {encoding.time, encoding.area, *encoding.covariates.formula.variables}
+    others = {encoding.time, encoding.area, *encoding.variables}
     factors = []
     for factor, group in groups.items():
         lacking = [name for name in group.levels if not matching_columns(list(frame), name)]
@@ -74,7 +74,7 @@ def integrated_factors(
 
 
 def without_groups(structure: Structure, factors: Collection[str]) -> Structure:
-    """The structure less these groups and their terms."""
+    """Take these groups and their terms out of the structure."""
     model = structure.model
     terms = tuple(term for term in model.terms if term.factor not in factors)
     if not terms:
@@ -85,14 +85,17 @@ def without_groups(structure: Structure, factors: Collection[str]) -> Structure:
 
 
 def integration_over(terms: Sequence[Term], draws: Position, model: Model) -> Integration:
-    """One rule for the sum of the Gaussian terms, and one for each term with heavy tails.
+    """Make one rule for the sum of the Gaussian terms, and one for each with heavy tails.
 
     Args:
         terms: those to average over.
         draws: with one leading axis.
         model: with the covariate patterns of the cells, whose slopes set how many nodes it takes.
     """
-    roots = {term.name: _root(term, draws.hypers[term.name]) for term in terms}
+    for term in terms:
+        _check_can_average(term, draws.hypers[term.name])
+    count = len(next(iter(draws.effects.values())))
+    roots = {term.name: _root(term, draws.hypers[term.name], count) for term in terms}
 
     def rule(own: list[Term], df: float | None) -> Quadrature:
         sd = np.sqrt(sum(_greatest_variance(term, roots[term.name], model) for term in own))
@@ -108,11 +111,29 @@ def integration_over(terms: Sequence[Term], draws: Position, model: Model) -> In
     return Integration(tuple(rules), roots)
 
 
-def _root(term: Term, hyper: dict) -> np.ndarray:
+def _check_can_average(term: Term, hyper: dict) -> None:
+    """The rules are for effects about 0 that share one scale and are not linked in time."""
+    prior = term.prior
+    if len(term.slopes) > 1:
+        return
+    precision = prior.precision(hyper, np.zeros((1, 1, 1)))
+    alike = isinstance(precision, Markov) and precision.slope is None
+    alike = alike and np.shape(cast(Markov, precision).variance)[-1:] in ((), (1,))
+    known_tails = prior.gaussian or isinstance(prior, StudentT)
+    if term.by_step or np.any(prior.centre) or not (alike and known_tails):
+        raise InputError(
+            f"The effects in {term.name!r} cannot be averaged over: that needs normal or Student's "
+            "t effects of mean 0 and one scale, not by step and not linked over waves. Give the "
+            "table their columns."
+        )
+
+
+def _root(term: Term, hyper: dict, draws: int) -> np.ndarray:
     if len(term.slopes) > 1:
         return cast(Correlated, term.prior).roots(hyper)[:, None]
     precision = cast(Markov, term.prior.precision(hyper, np.zeros((1, 1, 1))))
-    return np.sqrt(np.asarray(precision.variance, np.float32))[..., None]
+    variance = np.asarray(precision.variance, np.float32)
+    return np.sqrt(variance + np.zeros((draws, 1, 1, 1), np.float32))[..., None]
 
 
 def _greatest_variance(term: Term, root: np.ndarray, model: Model) -> float:

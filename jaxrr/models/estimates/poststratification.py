@@ -26,6 +26,8 @@ WHAT = "the cells"
 
 
 class Request(NamedTuple):
+    """The cells to predict for, their counts, and the columns that make their domains."""
+
     cells: pd.DataFrame  # a row for each wave, where the fit has waves
     counts: np.ndarray
     by: list[str]
@@ -35,7 +37,15 @@ class Request(NamedTuple):
 def read_cells(
     encoding: Encoding, cells: Any, count: str | None, by: str | Sequence[str], waves: Any
 ) -> Request:
-    """Cells with no wave stand for every wave. With no `count`, each row counts as one."""
+    """Read a population's cells into a request.
+
+    Args:
+        encoding: what the fit learnt from the survey.
+        cells: the table. Without the time column, it stands for every wave.
+        count: the column of counts. Without it, each row counts as one.
+        by: the columns that make the domains.
+        waves: those that cells without a time stand for, or None for the fit's own.
+    """
     by = list(dict.fromkeys([by] if isinstance(by, str) else by or ()))
     if taken := set(by) & set(RESULT_COLUMNS):
         raise InputError(f"{listed(taken)} is a column of the result. Rename it in the cells.")
@@ -55,7 +65,8 @@ def read_cells(
         # Over all waves at once, the population is still counted once.
         counts = counts[rows] / (1 if time in by else len(labels))
     needed = [*by, *encoding.columns, *([time] if time else [])]
-    needed += ["previous"] * bool(matching_columns(list(frame), "previous"))
+    if matching_columns(list(frame), "previous"):
+        needed.append("previous")
     return Request(require_columns(frame, needed, WHAT).reset_index(drop=True), counts, by)
 
 
@@ -103,7 +114,15 @@ def _in_time_order(column: pd.Series, cells: Located) -> pd.Series | pd.Categori
 def domain_parts(
     posterior: Posterior, sizes: SampleSizes, request: Request, finite: bool | None, seed: int
 ) -> Iterator[Domains]:
-    """The domains in order, some at a time, so that a summary need not hold all their draws."""
+    """Yield the domains in order, some at a time, so that a summary need not hold them all.
+
+    Args:
+        posterior: the draws to predict from.
+        sizes: the survey's counts of answers.
+        request: the cells and their domains.
+        finite: whether to add the population's own noise. None decides by the counts.
+        seed: that of the noise, and of the effects of unseen levels and waves.
+    """
     frame, counts, by, integrated = request
     structure = without_groups(posterior.structure, integrated)
     encoding, rng = structure.encoding, np.random.default_rng(seed)
@@ -133,7 +152,7 @@ def domain_parts(
         integration = integration_over(averaged, kept, structure.with_values(cells.values))
     start, draws = 0, len(next(iter(effects.values())))
     for part in lay_out(structure, cells, counts, domains, draws):
-        shares = predict(part, effects, integration)
+        shares = predict(part, effects, kept.hypers, integration)
         inside = slice(start, start + len(part.sizes))
         start = inside.stop
         yield Domains(
@@ -149,6 +168,7 @@ def domain_parts(
 
 
 def joined(parts: Sequence[Domains]) -> Domains:
+    """Join the parts of some domains into one."""
     arrays: dict[str, Any] = {
         name: np.concatenate([getattr(part, name) for part in parts])
         for name in ("values", "estimates", "counts")

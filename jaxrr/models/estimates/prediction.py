@@ -8,11 +8,12 @@ import jax
 import numpy as np
 
 from jaxrr.core.factors import Factor
-from jaxrr.core.model import Model, Position
+from jaxrr.core.model import LIKELIHOOD, Model, Position
 from jaxrr.core.prediction import Population, domain_totals
 from jaxrr.models.data.encoding import Located
 from jaxrr.models.data.records import bucket_size, combinations, padded
 from jaxrr.models.estimates.integration import Integration
+from jaxrr.models.inference.posterior import in_order
 from jaxrr.models.spec.profiles import with_borrowed_profiles
 from jaxrr.models.spec.structure import Structure, as_floats
 from jaxrr.platforms import ACCELERATOR, CPU
@@ -33,6 +34,8 @@ class Part(NamedTuple):
 
 
 class Shares(NamedTuple):
+    """Each domain's expected shares or mean in each draw, and the variance about them."""
+
     expected: np.ndarray  # [domain, category, draw]
     variance: np.ndarray  # of the finite population's own share about that
 
@@ -55,7 +58,7 @@ def lay_out(
         model = as_floats(structure.with_values(cells.values[patterns]), np.float32)
         population = _tiled(index, counts[inside], domains[inside] - first)
         sizes = np.bincount(domains[inside] - first, counts[inside])
-        yield Part(model, population, sizes, np.argsort(structure.order))
+        yield Part(model, population, sizes, structure.places)
 
 
 def _tiled(index: dict[str, np.ndarray], counts: np.ndarray, domains: np.ndarray) -> Population:
@@ -84,17 +87,27 @@ def _tiled(index: dict[str, np.ndarray], counts: np.ndarray, domains: np.ndarray
 
 
 def predict(
-    part: Part, effects: dict[str, np.ndarray], integration: Integration | None = None
+    part: Part,
+    effects: dict[str, np.ndarray],
+    hypers: dict,
+    integration: Integration | None = None,
 ) -> Shares:
-    """`effects` have one leading axis of draws."""
+    """Compute the shares or means of some domains in each draw.
+
+    Args:
+        part: the domains.
+        effects, hypers: with one leading axis of draws.
+        integration: how to average over any groups that the cells lack.
+    """
     draws = len(next(iter(effects.values())))
     width = min(DRAWS_AT_ONCE, bucket_size(draws, least=16))
     rules, roots = integration or Integration((), {})
-    effects, roots = jax.tree.map(
+    own = {LIKELIHOOD: hypers[LIKELIHOOD]} if LIKELIHOOD in hypers else {}
+    effects, own, roots = jax.tree.map(
         lambda one: padded(one, draws + -draws % width).reshape(-1, width, *one.shape[1:]),
-        (effects, roots),
+        (effects, own, roots),
     )
-    position = Position(effects, {})
+    position = Position(effects, own)
     totals = compiled(domain_totals)(position, part.model, part.population, rules, roots)
     mean, variance = (
         np.moveaxis(np.asarray(one), 0, 2).reshape(*one.shape[1:3], -1)[
@@ -108,8 +121,11 @@ def predict(
 
 def with_own_noise(shares: Shares, rng: np.random.Generator) -> np.ndarray:
     """Add the finite population's noise, correlated as the counts of a multinomial are."""
-    expected, root = shares.expected, np.sqrt(shares.expected)
+    expected = shares.expected
     noise = rng.standard_normal(expected.shape, np.float32)
+    if expected.shape[1] == 1:  # a mean, which no other figure is tied to
+        return expected + noise * np.sqrt(shares.variance)
+    root = np.sqrt(expected)
     noise -= root * (root * noise).sum(axis=1, keepdims=True)
     noise *= np.sqrt(shares.variance / np.maximum(1 - expected, 1e-7))
     drawn = np.clip(expected + noise, 1e-20, 1)
@@ -117,7 +133,7 @@ def with_own_noise(shares: Shares, rng: np.random.Generator) -> np.ndarray:
 
 
 def central_interval(draws: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
-    """Over the last axis. The kth of n draws stands at k/(n + 1), so few draws still cover."""
+    """Find the interval over the last axis. The kth of n draws stands at k/(n + 1)."""
     ordered, count = np.sort(draws), draws.shape[-1]
     place = np.clip((1 - level) / 2 * (count + 1) - 1, 0, count - 2)
     at, part = int(place), float(place % 1)
@@ -150,8 +166,3 @@ def extended(
             term.prior.extend(rng, block, draws.hypers[term.name], cells.times[:waves], seen)
     effects = with_borrowed_profiles(wider, effects, rng)
     return replace(structure, model=wider), in_order(model, effects)
-
-
-def in_order(model: Model, effects: dict) -> dict:
-    """Sort cumulative cutpoints that were stretched, or drawn from their prior, one by one."""
-    return effects | {name: -np.sort(-effects[name], axis=-2) for name in model.ordered}

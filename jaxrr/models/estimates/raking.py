@@ -23,6 +23,7 @@ def raked(domains: Domains, figures: Any) -> Domains:
     `figures` is {category: share}, or a table of `category`, `estimate` and any of the `by`
     columns. Categories that it leaves out keep their proportions to each other.
     """
+    domains.require_shares("rake")
     group, targets = _targets(domains, figures)
     values, estimates = domains.values.copy(), domains.estimates.copy()
     for at, target in enumerate(targets):

@@ -2,22 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from jaxrr.core.model import likelihood_hyper
+from jaxrr.designs.base import Randomization
 from jaxrr.errors import InputError, listed
 from jaxrr.models.data.survey import Survey
 from jaxrr.models.estimates.domains import Domains, with_warning
 from jaxrr.models.estimates.poststratification import MOST_DRAWS, Request, domain_parts, joined
 from jaxrr.models.estimates.prediction import Shares, with_own_noise
+from jaxrr.models.inference.fitted import Fitted
 from jaxrr.models.inference.posterior import Posterior, thinned
 from jaxrr.tables.labels import Levels
-
-if TYPE_CHECKING:
-    from jaxrr.models.result import Fit
 
 MOST_CONTRASTS = 20  # a number that is cut into classes and has more values gets just one
 STEP = 0.02  # of a derivative, in standard deviations: short, and far above rounding
@@ -33,10 +32,11 @@ class _Scenario(NamedTuple):
 
 
 def marginal_effects(
-    fit: "Fit", survey: Survey, variables: str | Sequence[str] | None, level: float, seed: int
+    fit: Fitted, survey: Survey, variables: str | Sequence[str] | None, level: float, seed: int
 ) -> pd.DataFrame:
+    """Average covariates' effects over the survey. `Fit.marginal_effects` has the arguments."""
     covariates, records = fit.encoding.covariates, survey.records
-    known = covariates.formula.variables
+    known = fit.encoding.variables
     names = list(
         known if variables is None else [variables] if isinstance(variables, str) else variables
     )
@@ -84,22 +84,22 @@ def _contrasts(column: pd.Series, classed: bool) -> Iterator[tuple[str, _Scenari
         yield f"{other} - {first}", _Scenario(other), _Scenario(first)
 
 
-def trait_probabilities(fit: "Fit", survey: Survey, seed: int) -> pd.DataFrame:
-    """Bayes' rule within each draw, and then the mean over draws."""
-    randomizer, records, labels = (
-        survey.encoding.randomizer,
+def trait_probabilities(fit: Fitted, survey: Survey, seed: int) -> pd.DataFrame:
+    """Apply Bayes' rule to each answer within each draw, and average over the draws."""
+    randomization, records, labels = (
+        survey.encoding.randomization,
         survey.records,
         fit.encoding.categories.labels,
     )
-    if randomizer is None:
+    if randomization is None:
         raise InputError("This fit has no `design`, so each answer is the truth already.")
     frame = survey.frame.take(records.rows).assign(**{_ROW: np.arange(len(records))})
-    request, extra = Request(frame, np.ones(len(frame)), [_ROW]), _extra(fit.posterior)
+    request, nuisance = Request(frame, np.ones(len(frame)), [_ROW]), _nuisance(fit.posterior)
     parts = []
     for part in domain_parts(fit.posterior, fit.sample_sizes, request, False, seed):
         rows = part.keys[_ROW].to_numpy(int)
-        joint = part.values * randomizer.chances(
-            records.index["arm"][rows], records.answers[rows], extra
+        joint = part.values * _chances(
+            randomization, records.index["arm"][rows], records.answers[rows], nuisance
         )
         parts.append((joint / joint.sum(axis=1, keepdims=True)).mean(axis=2))
     count = len(labels)
@@ -113,19 +113,19 @@ def trait_probabilities(fit: "Fit", survey: Survey, seed: int) -> pd.DataFrame:
 
 
 def answer_shares(
-    fit: "Fit", survey: Survey, request: Request, arms: np.ndarray, seed: int
+    fit: Fitted, survey: Survey, request: Request, arms: np.ndarray, seed: int
 ) -> Iterator[Domains]:
-    """Shares of what would be *said* in domains that one column numbers, with sampling noise."""
-    randomizer, (frame, counts, [column], _) = survey.encoding.randomizer, request
-    assert randomizer is not None
+    """Yield the shares of what would be *said* in each domain, with sampling noise."""
+    randomization, (frame, counts, [column], _) = survey.encoding.randomization, request
+    assert randomization is not None
     by_arm = Request(frame.assign(**{_ARM: arms}), counts, [column, _ARM])
     truths = joined(list(domain_parts(fit.posterior, fit.sample_sizes, by_arm, False, seed)))
     domain, arms = (truths.keys[name].to_numpy(int) for name in (column, _ARM))
-    sizes, extra = np.bincount(domain, truths.counts), _extra(fit.posterior)
+    sizes, nuisance = np.bincount(domain, truths.counts), _nuisance(fit.posterior)
     people = np.nan_to_num(truths.values) * truths.counts[:, None, None]
     said = np.zeros((len(sizes), *people.shape[1:]))
     for answer in range(said.shape[1]):
-        chances = randomizer.chances(arms, np.full(len(arms), answer), extra)
+        chances = _chances(randomization, arms, np.full(len(arms), answer), nuisance)
         np.add.at(said[:, answer], domain, (chances * people).sum(axis=1))
     total = np.where(sizes > 0, sizes, np.nan)[:, None, None]
     said /= total
@@ -136,7 +136,15 @@ def answer_shares(
     )
 
 
-def _extra(posterior: Posterior) -> np.ndarray:
+def _nuisance(posterior: Posterior) -> np.ndarray:
     """The second unknown in the draws that predictions use."""
     hypers = thinned(posterior.draws, MOST_DRAWS).hypers
     return np.asarray(likelihood_hyper(hypers).get("nuisance", np.zeros(1)))
+
+
+def _chances(
+    randomization: Randomization, arms: np.ndarray, answers: np.ndarray, nuisance: np.ndarray
+) -> np.ndarray:
+    """P(each of these answers | truth) as [answer, truth, draw]."""
+    base, slope = (one[arms, answers, :, None] for one in randomization)
+    return base + slope * nuisance

@@ -34,13 +34,13 @@ LEAST_POLES = 3
 
 
 def needs_calibration(records: Records) -> bool:
-    """Independent answers of equal weight leave nothing to correct."""
+    """Say whether there is a design to correct for: clusters, units, strata or weights."""
     designed = any(one is not None for one in (records.units, records.clusters, records.strata))
     return designed or not np.allclose(records.weights[records.weights > 0], 1)
 
 
 def calibration_bytes(model: Model) -> float:
-    """Roughly, the peak memory of `calibrated`: the factors were measured."""
+    """Estimate the peak memory of `calibrated`, from factors that were measured."""
     ordering = Ordering(model)
     values = sum(one.values.size for one in model.factors.values() if one.values is not None)
     rows, border = model.steps * model.cells.counts.shape[1], ordering.size - ordering.local
@@ -50,7 +50,7 @@ def calibration_bytes(model: Model) -> float:
 
 
 def calibrated(draws: Position, model: Model, data: Collapsed) -> Position:
-    """The draws, stretched about their mean to the sandwich covariance.
+    """Stretch the draws about their mean to the sandwich covariance.
 
     Args:
         draws: from the pseudo-posterior, with the leading axes [chain, draw].

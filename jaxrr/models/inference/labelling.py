@@ -10,20 +10,22 @@ from jaxrr.core.model import Position, likelihood_hyper
 from jaxrr.core.priors.correlated import Correlated
 from jaxrr.core.terms import Term
 from jaxrr.models.data.encoding import Encoding
-from jaxrr.models.spec.recipes import BY_STEP
 from jaxrr.models.spec.structure import Structure
+from jaxrr.models.spec.term_roles import OF_FORMULA_COLUMNS, Role, role_of
 from jaxrr.models.spec.varying import correlations_of, effects_of
 
 NO_PREVIOUS = "none"
 
 
 class Variable(NamedTuple):
+    """One parameter's draws, with the labels of its dimensions."""
+
     draws: np.ndarray  # [chain, draw, *labels]
     labels: dict[str, list[Any]]  # by the name of the dimension
 
 
 def labelled(structure: Structure, draws: Position) -> dict[str, Variable]:
-    """Every term's effects, unless a file withheld them, and then every hyperparameter."""
+    """Label every term's effects, unless a file withheld them, and then every hyperparameter."""
     variables, hypers, effects = {}, {}, _on_users_scale(structure, draws.effects)
     for term in structure.model.terms:
         if term.name in structure.fields:
@@ -32,15 +34,18 @@ def labelled(structure: Structure, draws: Position) -> dict[str, Variable]:
             variables |= _effects(structure, term, effects[term.name])
         for name, value in _hyperparameters(structure.encoding, term, draws.hypers[term.name]):
             hypers[name] = _variable(structure, value, {})
-    if (randomizer := structure.encoding.randomizer) and (extra := randomizer.extra):
+    encoding, own = structure.encoding, likelihood_hyper(draws.hypers)
+    for name in structure.likelihood.hyperpriors:
+        hypers[name] = Variable(np.asarray(own[name]), {})
+    if nuisance := encoding.nuisance:
         # A covariate may have the same short name.
-        name = f"device_{extra}" if extra in structure.encoding.covariates.names else extra
-        hypers[name] = Variable(np.asarray(likelihood_hyper(draws.hypers)["nuisance"]), {})
+        name = f"device_{nuisance}" if nuisance in encoding.covariates.names else nuisance
+        hypers[name] = Variable(np.asarray(own["nuisance"]), {})
     return variables | hypers
 
 
 def row_names(name: str, variable: Variable) -> list[str]:
-    """A name for each element, as in a summary. A coefficient goes by its column's name alone."""
+    """Name each element as in a summary. A coefficient goes by its column's name alone."""
     names, texts = [], list(map(label_texts, variable.labels.values()))
     for place in np.ndindex(variable.draws.shape[2:]):
         parts = [labels[at] for labels, at in zip(texts, place, strict=True)]
@@ -50,12 +55,12 @@ def row_names(name: str, variable: Variable) -> list[str]:
 
 
 def label_texts(labels: Iterable[Any]) -> list[str]:
-    """Labels as text, and dates without a time if none has one."""
+    """Write labels as text, and dates without a time if none has one."""
     return list(pd.Index(list(labels), tupleize_cols=False).astype(str))
 
 
 def previous_labels(encoding: Encoding) -> list[str]:
-    """The label for no previous answer, and then the answers."""
+    """List the label for no previous answer, and then the answers."""
     answers = list(map(str, encoding.categories.values))
     taken = encoding.categories.find(NO_PREVIOUS) >= 0
     return [f"({NO_PREVIOUS})" if taken else NO_PREVIOUS, *answers]
@@ -103,32 +108,31 @@ def _hyperparameters(
 
 
 def _on_users_scale(structure: Structure, effects: dict) -> dict[str, np.ndarray]:
-    covariates, extra = structure.encoding.covariates, len(structure.baselines)
+    covariates, firsts = structure.encoding.covariates, len(structure.baselines)
     own = slice(covariates.coefficient_columns)
-    scale = np.pad(covariates.scale[own], (0, extra), constant_values=1).astype(np.float32)
-    centre = np.pad(covariates.centre[own] * structure.centred, (0, extra))
+    scale = np.pad(covariates.scale[own], (0, firsts), constant_values=1).astype(np.float32)
+    centre = np.pad(covariates.centre[own] * structure.centred, (0, firsts))
     rescaled, at_zero = dict(effects), np.zeros(1)
-    for term in structure.model.terms:
-        if term.factor == "covariates":
-            rescaled[term.name] = effects[term.name] / scale[list(term.columns or ())]
-            at_zero = at_zero - (rescaled[term.name] @ centre[list(term.columns or ())])[..., None]
-    if BY_STEP in rescaled:
-        rescaled |= _about_mean_step(structure, rescaled)
-    if "Intercept" in rescaled:
-        rescaled["Intercept"] = rescaled["Intercept"] + at_zero
-    if "cutpoints" in rescaled:
+    for term in structure.terms_in(*OF_FORMULA_COLUMNS):
+        rescaled[term.name] = effects[term.name] / scale[list(term.columns or ())]
+        at_zero = at_zero - (rescaled[term.name] @ centre[list(term.columns or ())])[..., None]
+    for term in structure.terms_in(Role.DEPARTURES):
+        rescaled |= _about_mean_step(structure, term, rescaled)
+    for term in structure.terms_in(Role.INTERCEPT):
+        rescaled[term.name] = rescaled[term.name] + at_zero
+    for term in structure.terms_in(Role.CUTPOINTS):
         # The kernel's logit is that of passing a category; the paper's γ is that of stopping.
-        rescaled["cutpoints"] = -(rescaled["cutpoints"] + at_zero)
+        rescaled[term.name] = -(rescaled[term.name] + at_zero)
     return rescaled
 
 
-def _about_mean_step(structure: Structure, effects: dict) -> dict[str, np.ndarray]:
+def _about_mean_step(structure: Structure, departures: Term, effects: dict) -> dict:
     """Make each coefficient the mean over the steps, which is what the data measure."""
-    terms = {term.name: term for term in structure.model.terms if term.factor == "covariates"}
-    departing, mean = terms.pop(BY_STEP).columns or (), effects[BY_STEP].mean(-2, keepdims=True)
-    moved = {BY_STEP: effects[BY_STEP] - mean}
-    for name, term in terms.items():
-        moved[name] = effects[name] + mean @ np.equal.outer(departing, term.columns or ())
+    mean = effects[departures.name].mean(-2, keepdims=True)
+    moved = {departures.name: effects[departures.name] - mean}
+    for term in structure.terms_in(Role.COEFFICIENTS, Role.SHRUNK, Role.SMOOTH):
+        shared = np.equal.outer(departures.columns or (), term.columns or ())
+        moved[term.name] = effects[term.name] + mean @ shared
     return moved
 
 
@@ -143,7 +147,7 @@ def _variable(structure: Structure, draws: np.ndarray, columns: dict[str, list[A
 
 
 def step_labels(structure: Structure) -> list[str]:
-    """What each step compares."""
+    """Say what each step compares."""
     names = [str(structure.encoding.categories.values[at]) for at in structure.order]
     if structure.model.family.separate:
         return [f"{name} vs {' or '.join(names[k + 1 :])}" for k, name in enumerate(names[:-1])]
@@ -152,19 +156,28 @@ def step_labels(structure: Structure) -> list[str]:
 
 def _columns(structure: Structure, term: Term) -> dict[str, list[Any]]:
     encoding, covariates = structure.encoding, structure.encoding.covariates
+    match role := role_of(encoding, term):
+        case Role.BASIS:
+            return {f"{term.name}_column": encoding.bases[term.name]}
+        case Role.SMOOTH | Role.PATTERNS:
+            return {f"{term.name}_column": [at + 1 for at in range(len(term.columns or ()))]}
+        case Role.SHRUNK:
+            label = term.name.removesuffix("_effects")
+            return {f"{label}_level": list(covariates.factors[label].values)}
+        case Role.COEFFICIENTS | Role.DEPARTURES:
+            firsts = [f"{one}[{covariates.factors[one].values[0]}]" for one in structure.baselines]
+            known = dict(enumerate(covariates.names))
+            known |= dict(enumerate(firsts, covariates.coefficient_columns))
+            names = [known[at] for at in term.columns or ()]
+            return {"coefficient" if role is Role.COEFFICIENTS else "covariate": names}
+    return _levels(encoding, term)
+
+
+def _levels(encoding: Encoding, term: Term) -> dict[str, list[Any]]:
+    """The labels of the levels of the term's factor."""
     if term.factor == "constant":
         return {}
     if term.factor == "previous":
-        return {"previous_answer": previous_labels(encoding)[bool(term.columns) :]}
-    if term.factor == "covariates" and term.columns not in covariates.smooths.values():
-        if (label := term.name.removesuffix("_effects")) in structure.baselines:
-            return {f"{label}_level": list(covariates.factors[label].values)}
-        firsts = [f"{one}[{covariates.factors[one].values[0]}]" for one in structure.baselines]
-        known = dict(enumerate(covariates.names))
-        known |= dict(enumerate(firsts, covariates.coefficient_columns))
-        names = [known[at] for at in term.columns or ()]
-        return {"coefficient" if term.name == "coefficients" else "covariate": names}
-    if term.columns is not None:
-        return {f"{term.name}_column": [at + 1 for at in range(len(term.columns))]}
+        return {"previous_answer": previous_labels(encoding)[1 if term.columns else 0 :]}
     grouping = encoding.groups[term.factor]
     return {"area" if term.factor == "area" else f"{grouping.name}_level": grouping.labels}

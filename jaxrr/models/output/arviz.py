@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -15,31 +15,37 @@ from jaxrr import __version__
 from jaxrr.core.factors import Cells
 from jaxrr.core.likelihoods.categorical import Categorical
 from jaxrr.core.model import Model, Position, likelihood_hyper
-from jaxrr.errors import InputError
+from jaxrr.errors import InputError, check_count
+from jaxrr.models.data.families import Response
 from jaxrr.models.data.records import bucket_size, combinations
 from jaxrr.models.data.survey import Survey
 from jaxrr.models.estimates.checking import survey_of
 from jaxrr.models.estimates.prediction import extended
+from jaxrr.models.inference.fitted import Fitted
 from jaxrr.models.inference.labelling import label_texts
-from jaxrr.models.spec.settings import check_count
+from jaxrr.models.spec.checks import defines
 from jaxrr.models.spec.structure import as_floats, likelihood_of, padded_cells
 from jaxrr.runner.batches import compiled
-
-if TYPE_CHECKING:
-    from jaxrr.models.result import Fit
+from jaxrr.runner.engines import keys_from, typed
 
 MOST_POINTS = 2 * 10**8  # rows × draws: a gigabyte or so
 _SAMPLE = ("chain", "draw")
 
 
-def posterior_tree(fit: "Fit") -> xarray.DataTree:
+def posterior_tree(fit: Fitted) -> xarray.DataTree:
+    """Lay out the posterior and the sampler's statistics for ArviZ."""
     return _tree(fit, _sampled(fit))
 
 
-def predictive_tree(fit: "Fit", data: Any, draws: int, seed: int) -> xarray.DataTree:
-    """The posterior, thinned to `draws` in all, and what each of those draws says of each row."""
+def predictive_tree(fit: Fitted, data: Any, draws: int, seed: int) -> xarray.DataTree:
+    """Thin the posterior to `draws` in all, and add what each draw says of each row."""
     chains, kept = jax.tree.leaves(fit.posterior.draws)[0].shape[:2]
     check_count("draws", draws, chains)
+    if not defines(fit.posterior.structure.likelihood, "sample"):
+        raise InputError(
+            f"Predictive draws need {fit.encoding.family.name} to define `sample`. Add it, or use "
+            "fit.check."
+        )
     survey, each = survey_of(fit, data), min(kept, draws // chains)
     merged = fit.settings.get("frequencies") is not None
     if (
@@ -59,26 +65,28 @@ def predictive_tree(fit: "Fit", data: Any, draws: int, seed: int) -> xarray.Data
         for name, group in _sampled(fit).items()
     }
     response, row = _safe(fit.encoding.response), "row"
-    response += "_answer" * (response in (*_SAMPLE, row))
+    if response in (*_SAMPLE, row):
+        response += "_answer"
     where = {row: survey.frame.index.to_numpy()}
     sample = {"chain": range(chains), "draw": range(each)} | where
     for name, values in (("posterior_predictive", replicated), ("log_likelihood", log_likelihood)):
         values = values.reshape(chains, each, rows)
         groups[name] = xarray.Dataset({response: ((*_SAMPLE, row), values)}, sample)
-    categories = {"categories": label_texts(fit.encoding.categories.values)}
+    labels = label_texts(fit.encoding.categories.values)
+    categories = {"categories": labels} if labels else {}
     groups["observed_data"] = xarray.Dataset({response: (row, observed, categories)}, where)
     groups["constant_data"] = xarray.Dataset({"weight": (row, weights)}, where)
     return _tree(fit, groups)
 
 
-def _tree(fit: "Fit", groups: dict[str, xarray.Dataset]) -> xarray.DataTree:
+def _tree(fit: Fitted, groups: dict[str, xarray.Dataset]) -> xarray.DataTree:
     attributes = {"inference_library": "jaxrr", "inference_library_version": __version__}
     attributes |= {"warning": fit.warning} if fit.warning else {}
     nodes = {"/": xarray.Dataset(), **groups}
     return xarray.DataTree.from_dict({k: one.assign_attrs(attributes) for k, one in nodes.items()})
 
 
-def _sampled(fit: "Fit") -> dict[str, xarray.Dataset]:
+def _sampled(fit: Fitted) -> dict[str, xarray.Dataset]:
     variables = {}
     labels: dict[str, np.ndarray] = {}
     # ArviZ 1's summary puts figures under the wrong labels unless axes first appear in the order
@@ -113,43 +121,90 @@ def _log_probabilities(position: Position, model: Model) -> Float[Array, "cell a
     return jnp.transpose(cast(Categorical, model.family).log_answers(model.cells, *at))
 
 
-def _pointwise(fit: "Fit", survey: Survey, draws: Position, seed: int) -> tuple[np.ndarray, ...]:
+def _pointwise(fit: Fitted, survey: Survey, draws: Position, seed: int) -> tuple[np.ndarray, ...]:
     """Each row's answer and weight, and in each draw its new answer and weighted log likelihood."""
     structure, records, rng = fit.posterior.structure, survey.records, np.random.default_rng(seed)
-    rows, categories = len(survey.frame), len(structure.order)
-    counts, weights = np.zeros((rows, categories)), np.zeros(rows)
-    counts[records.rows, records.answers] = records.trials
+    rows = len(survey.frame)
+    weights = np.zeros(rows)
     weights[records.rows] = structure.collapse(records, fit.settings["scaling"]).records.weights
+    located = fit.encoding.locate(survey.frame, "the data")
+    for name in ("previous", "arm"):
+        located.index[name] = np.zeros(rows, np.int32)
+        located.index[name][records.rows] = records.index.get(name, 0)
+    structure, effects = extended(structure, draws, located, rng)
+    names = [*structure.indexes, "arm"] if "arm" in records.index else structure.indexes
+    index = {name: located.index[name] for name in names}
+    family = likelihood_of(structure.likelihood, survey.encoding, structure.order)
+    model = replace(structure.with_values(located.values), family=family)
+    count = len(jax.tree.leaves(draws)[0])
+    positions = [
+        Position(*jax.tree.map(itemgetter(at), (effects, draws.hypers))) for at in range(count)
+    ]
+    if family.categorical:
+        observed, replicated, logs = _categories(
+            model, index, survey, structure.places, positions, rng
+        )
+    else:
+        observed, replicated, logs = _numbers(model, index, records.answers, positions, seed)
+    logs *= weights
+    return observed, weights, replicated, logs
+
+
+def _on_device(model: Model, counts: np.ndarray, index: dict[str, np.ndarray]) -> Model:
+    cells = padded_cells(Cells(counts, index), bucket_size(counts.shape[1]))
+    return jax.device_put(as_floats(replace(model, cells=cells), np.float32))
+
+
+def _categories(
+    model: Model,
+    index: dict[str, np.ndarray],
+    survey: Survey,
+    places: np.ndarray,
+    positions: list[Position],
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, ...]:
+    """Each row's category or successes, and in each draw a new one and the log likelihood."""
+    records, shape = survey.records, (len(positions), len(survey.frame))
+    counts = np.zeros((shape[1], len(places)))
+    counts[records.rows, records.answers] = records.trials
     trials = counts.sum(axis=1).astype(int)
     orderings = gammaln(trials + 1) - gammaln(counts + 1).sum(axis=1)
-
-    located = fit.encoding.locate(survey.frame, "the data")
-    located.index["previous"] = np.zeros(rows, np.int32)
-    located.index["previous"][records.rows] = records.index.get("previous", 0)
-    structure, effects = extended(structure, draws, located, rng)
-    index = {name: located.index[name] for name in structure.indexes}
-    if "arm" in records.index:
-        index["arm"] = np.zeros(rows, np.int32)
-        index["arm"][records.rows] = records.index["arm"]
     cell, example = combinations(list(index.values()))
     index = {name: codes[example] for name, codes in index.items()}
-    cells = Cells(np.zeros((categories, len(example))), index)  # type: ignore[arg-type]
-    cells = padded_cells(cells, bucket_size(len(example)))
-    model = replace(structure.with_values(located.values), cells=cells)
-    model = replace(model, family=likelihood_of(model.family, survey.encoding, structure.order))
-    model = jax.device_put(as_floats(model, np.float32))
-
-    binomial, shape = fit.encoding.family == "binomial", (len(jax.tree.leaves(draws)[0]), rows)
+    model = _on_device(model, np.zeros((len(places), len(example))), index)
+    binomial = survey.encoding.family.response is Response.SUCCESSES
     replicated = np.empty(shape, np.int64 if binomial else np.int8)
     log_likelihood = np.empty(shape, np.float32)
-    for at in range(shape[0]):
-        position = Position(*jax.tree.map(itemgetter(at), (effects, draws.hypers)))
-        by_cell = compiled(_log_probabilities)(position, model)
-        logs = np.asarray(by_cell)[:, np.argsort(structure.order)][cell]
-        log_likelihood[at] = weights * (orderings + (counts * logs).sum(axis=1))
+    for at, position in enumerate(positions):
+        logs = np.asarray(compiled(_log_probabilities)(position, model))[:, places][cell]
+        log_likelihood[at] = orderings + (counts * logs).sum(axis=1)
         if binomial:
             replicated[at] = rng.binomial(trials, np.exp(np.minimum(logs[:, 1], 0)))
         else:
             replicated[at] = (logs + rng.gumbel(size=logs.shape)).argmax(axis=1)
     observed = counts[:, 1] if binomial else counts.argmax(axis=1)
-    return observed.astype(replicated.dtype), weights, replicated, log_likelihood
+    return observed.astype(replicated.dtype), replicated, log_likelihood
+
+
+def _replicate(key: Array, position: Position, model: Model) -> tuple[Array, Array]:
+    at = model.typed_cells, model.predictor(position.effects), likelihood_hyper(position.hypers)
+    return model.family.sample(typed(key), *at), model.family.log_density(*at).sum(axis=0)
+
+
+def _numbers(
+    model: Model,
+    index: dict[str, np.ndarray],
+    answers: np.ndarray,
+    positions: list[Position],
+    seed: int,
+) -> tuple[np.ndarray, ...]:
+    """Likewise for a numeric answer, where each row is a cell of its own."""
+    rows = len(answers)
+    counts = model.family.collapse(answers, np.ones(rows), np.arange(rows), (0, rows))
+    model, figures = (
+        _on_device(model, counts, index),
+        np.empty((2, len(positions), rows), np.float32),
+    )
+    for at, key in enumerate(keys_from(seed, count=len(positions))):
+        figures[:, at] = np.asarray(compiled(_replicate)(key, positions[at], model))[:, :rows]
+    return answers, *figures

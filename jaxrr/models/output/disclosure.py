@@ -10,17 +10,17 @@ from jaxrr.errors import InputError, listed
 from jaxrr.models.data.encoding import Encoding
 from jaxrr.models.data.groups import Grouping
 from jaxrr.models.data.sample_sizes import MOST_NUMBERS, WAVE, CountTable, SampleSizes
+from jaxrr.models.inference.fitted import Fitted
 from jaxrr.models.inference.posterior import Posterior
 from jaxrr.models.output.headcounts import FEWEST_RESPONDENTS, Headcounts
-from jaxrr.models.result import Fit
 from jaxrr.tables.labels import Levels
 
 MOST_FREE_LABELS = 10  # a covariate with so few labels is no list of respondents
 _ASK = "save with group_effects=True (--group-effects in the shell)"
 
 
-def with_group_effects(fit: Fit) -> Fit:
-    """The fit with all its effects, and sample sizes that hold no continuous covariate."""
+def with_group_effects(fit: Fitted) -> Fitted:
+    """Keep all the fit's effects, and sample sizes that hold no continuous covariate."""
     if fit.screened:
         return fit
     [table] = fit.sample_sizes.tables
@@ -28,8 +28,8 @@ def with_group_effects(fit: Fit) -> Fit:
     return replace(fit, sample_sizes=SampleSizes((margin,)))
 
 
-def screened(fit: Fit) -> Fit:
-    """The fit without the groups and sample sizes that would single out respondents."""
+def screened(fit: Fitted) -> Fitted:
+    """Take out the groups and sample sizes that would single out respondents."""
     if fit.screened:
         return fit
     [table], unit = fit.sample_sizes.tables, fit.settings.get("unit")
@@ -54,8 +54,8 @@ def screened(fit: Fit) -> Fit:
     )
 
 
-def withholding_note(fit: Fit) -> str:
-    """What to tell a user who has just saved this screened fit."""
+def withholding_note(fit: Fitted) -> str:
+    """Say what was left out, to a user who has just saved this screened fit."""
     return (
         f"Only the SD of the effects of {listed(fit.withheld)} was saved, since their labels and "
         f"effects would reveal respondents. To keep them, {_ASK}."

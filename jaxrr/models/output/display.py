@@ -2,130 +2,138 @@
 
 import textwrap
 from html import escape
-from typing import TYPE_CHECKING
 
 import jax
 import numpy as np
 import pandas as pd
 
-from jaxrr.errors import listed
+from jaxrr.models.data.families import Response
+from jaxrr.models.inference.fitted import Fitted
 from jaxrr.models.spec.structure import Structure
+from jaxrr.models.spec.term_roles import Role
 from jaxrr.models.spec.varying import effects_of
-
-if TYPE_CHECKING:
-    from jaxrr.models.result import Fit
 
 MOST_ROWS = 60
 WIDTH = 96
 
 
-def as_text(fit: "Fit") -> str:
+def as_text(fit: Fitted) -> str:
+    """Describe the fit and its main parameters for a terminal."""
     table, rest = _main_parameters(fit)
     facts = [
         textwrap.fill(text, WIDTH, initial_indent=f"{name:<10}", subsequent_indent=" " * 10)
         for name, text in _facts(fit).items()
     ]
     closing = [textwrap.fill(text, WIDTH) for text in rest + _cautions(fit)]
-    shown = [table.to_string()] * bool(len(table))
-    return "\n\n".join(filter(None, ["\n".join(facts), *shown, "\n".join(closing)]))
+    shown = table.to_string() if len(table) else ""
+    return "\n\n".join(filter(None, ["\n".join(facts), shown, "\n".join(closing)]))
 
 
-def as_html(fit: "Fit") -> str:
+def as_html(fit: Fitted) -> str:
+    """Describe the fit and its main parameters for a notebook."""
     table, rest = _main_parameters(fit)
     facts = [f"<b>{name}:</b> {escape(text)}" for name, text in _facts(fit).items()]
-    parts = [f"<p>{'<br>'.join(facts)}</p>", *[table.to_html(border=0)] * bool(len(table))]
+    parts = [f"<p>{'<br>'.join(facts)}</p>"]
+    if len(table):
+        parts.append(table.to_html(border=0))
     parts += [f"<p>{escape(text)}</p>" for text in rest]
     parts += [f"<p><b>{escape(text)}</b></p>" for text in _cautions(fit)]
     # The classes keep a notebook from reading users' dollar signs as mathematics.
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
-def withheld_note(fit: "Fit") -> str:
-    """What to tell the user of a loaded fit that has groups with no effects."""
-    return (
-        f"The file held only the SD of the effects of {listed(fit.withheld)}, to protect "
-        "respondents. Predictions and checks draw those effects from that SD."
-    )
-
-
-def _facts(fit: "Fit") -> dict[str, str]:
+def _facts(fit: Fitted) -> dict[str, str]:
     return {
         "Formula": fit.encoding.covariates.formula.text,
         "Model": _model(fit),
-        **({"Design": randomizer.text} if (randomizer := fit.encoding.randomizer) else {}),
+        **({"Design": fit.encoding.design} if fit.encoding.design else {}),
         "Data": _data(fit),
         "Draws": _draws(fit),
     }
 
 
-def _model(fit: "Fit") -> str:
+def _model(fit: Fitted) -> str:
     encoding, structure = fit.encoding, fit.posterior.structure
     names = list(map(str, encoding.categories.values))
-    outcome = {
-        "binary": f"{names[-1]} against {names[0]}",
-        "binomial": f"successes in {fit.settings.get('trials')}",
-        "nominal": ", ".join(names),
-    }.get(encoding.family, " < ".join(names))
+    match encoding.family.response:
+        case Response.NUMBER:
+            outcome = f"the mean of {encoding.response}"
+        case Response.BINARY:
+            outcome = f"{names[-1]} against {names[0]}"
+        case Response.SUCCESSES:
+            outcome = f"successes in {fit.settings.get('trials')}"
+        case Response.NOMINAL:
+            outcome = ", ".join(names)
+        case Response.ORDINAL:
+            outcome = " < ".join(names)
     effects = [
         f"{len(one):,} levels of {one.name}" if len(one) else f"{one.name} (SD alone)"
         for one in encoding.groups.values()
     ]
     if encoding.area is not None:
-        spatial = " with their neighbours" * (encoding.edges is not None)
+        spatial = "" if encoding.edges is None else " with their neighbours"
         effects[0] = f"{len(encoding.groups['area']):,} areas ({encoding.area}){spatial}"
     if len(encoding.times) > 1:
         effects.append(f"{len(encoding.times):,} waves ({encoding.time})")
-    effects += ["the previous answer"] * structure.has_previous
-    text = f"{encoding.family} ({outcome})" + ", as published" * bool(fit.settings.get("preset"))
+    if structure.has_previous:
+        effects.append("the previous answer")
+    effects += [term.name for term in encoding.basis_terms]
+    text = f"{encoding.family.name} ({outcome})"
+    if fit.settings.get("preset"):
+        text += ", as published"
     return f"{text}; effects of {', '.join(effects)}" if effects else text
 
 
-def _data(fit: "Fit") -> str:
+def _data(fit: Fitted) -> str:
     parts = [f"{fit.rows:,} rows used, {sum(fit.dropped.values()):,} dropped"]
     roles = ("weights", "frequencies", "unit", "strata", "cluster")
     parts += [f"{role}: {fit.settings[role]}" for role in roles if fit.settings.get(role)]
     return "; ".join(parts)
 
 
-def _draws(fit: "Fit") -> str:
+def _draws(fit: Fitted) -> str:
     posterior = fit.posterior
     chains, kept = jax.tree.leaves(posterior.draws)[0].shape[:2]
-    if posterior.method == "variational":
+    if "passes" in posterior.statistics:
         passes = posterior.statistics["passes"].max()
         return f"{kept:,} from a variational fit, which took {passes} passes"
-    diverged = f"; {posterior.divergences} divergences" * (posterior.divergences is not None)
-    thinned = f" (kept from {posterior.iterations:,})" * (posterior.iterations > kept)
+    diverged = "" if posterior.divergences is None else f"; {posterior.divergences} divergences"
+    thinned = f" (kept from {posterior.iterations:,})" if posterior.iterations > kept else ""
     return (
         f"{chains} × {kept:,}{thinned} by {posterior.method}; least effective size "
         f"{posterior.mixing.ess:,.0f}, greatest R-hat {posterior.mixing.r_hat:.3f}{diverged}"
     )
 
 
-def _cautions(fit: "Fit") -> list[str]:
-    return [f"Note: {note}" for note in fit.notes] + [f"Warning: {fit.warning}"] * bool(fit.warning)
+def _cautions(fit: Fitted) -> list[str]:
+    notes = [f"Note: {note}" for note in fit.notes]
+    return [*notes, f"Warning: {fit.warning}"] if fit.warning else notes
 
 
 def _minor_effects(structure: Structure) -> set[str]:
     """The names of the effects of areas, groups, waves, smooths and departures."""
-    main = {term.name for term in structure.coefficient_terms}
+    roles = Role.INTERCEPT, Role.CUTPOINTS, Role.COEFFICIENTS, Role.SHRUNK
+    main = {term.name for term in structure.terms_in(*roles)}
     minor = [t for t in structure.model.terms if t.prior.hyperpriors and t.name not in main]
     return {effect.name for term in minor for effect in effects_of(structure.encoding, term)}
 
 
-def _main_parameters(fit: "Fit") -> tuple[pd.DataFrame, list[str]]:
+def _main_parameters(fit: Fitted) -> tuple[pd.DataFrame, list[str]]:
     """Whole variables, the formula's first, while they fit; and a line on what is left out."""
     posterior = fit.posterior
     minor = _minor_effects(posterior.structure)
-    if "cutpoints" in posterior.variables and len(posterior.variables["cutpoints"].labels) > 1:
-        minor.add("cutpoints")  # by previous answer or wave, they would crowd out the rest
+    for term in posterior.structure.terms_in(Role.CUTPOINTS):
+        if len(posterior.variables[term.name].labels) > 1:
+            minor.add(term.name)  # by previous answer or wave, they would crowd out the rest
+    first = {term.name for term in posterior.structure.terms_in(Role.COEFFICIENTS)}
     sizes = {name: one.draws[0, 0].size for name, one in posterior.variables.items()}
     shown: list[str] = []
-    for name in sorted(sizes, key=lambda name: name != "coefficients"):
+    for name in sorted(sizes, key=lambda name: name not in first):
         if name not in minor and sum(sizes[one] for one in [*shown, name]) <= MOST_ROWS:
             shown.append(name)
     table = posterior.usual_summary[np.repeat([name in shown for name in sizes], [*sizes.values()])]
     rest = ", ".join(f"{name} ({size:,})" for name, size in sizes.items() if name not in shown)
-    return _formatted(table), [f"Also in summary(): {rest}."] * bool(rest)
+    return _formatted(table), [f"Also in summary(): {rest}."] if rest else []
 
 
 def _formatted(table: pd.DataFrame) -> pd.DataFrame:

@@ -26,14 +26,14 @@ class Headcounts:
 
     @classmethod
     def of_survey(cls, survey: Survey, unit: str | None) -> Self:
-        """From the respondents' own rows."""
+        """Count from the respondents' own rows."""
         records, columns = survey.records, survey.encoding.columns
         codes = {name: pd.factorize(survey.frame[name])[0][records.rows] for name in columns}
         return cls(codes | {WAVE: records.index["wave"]}, records.trials, unit, records.units)
 
     @classmethod
     def of_table(cls, table: CountTable, unit: str | None) -> Self:
-        """From a table of sample sizes, which is all that a loaded fit has."""
+        """Count from a table of sample sizes, which is all that a loaded fit has."""
         return cls(table.codes, table.counts, unit)
 
     def by(self, columns: Iterable[str]) -> np.ndarray:

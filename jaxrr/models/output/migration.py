@@ -26,7 +26,7 @@ Description = dict[str, Any]
 
 
 def migrated(description: Description) -> Description:
-    """The same fit in format 2. Arrays are passed on as they are, so the draws are exact."""
+    """Describe the same fit in format 2. Arrays are passed on, so the draws are exact."""
     fit = _unwrapped(description)
     sizes, other = fit["sample_sizes"], fit["without_previous"]
     return {

@@ -27,7 +27,7 @@ _FORMAT_1_DIGEST = re.compile(rb"jaxrr fit\0.{0,120}?@\0{7}([0-9a-f]{64})", re.D
 
 
 def to_bytes(description: dict[str, Any]) -> bytes:
-    """The whole file, with a variable for each array and one for the JSON that refers to them."""
+    """Write the whole file, with a variable for each array and one for the JSON."""
     variables: dict[str, np.ndarray] = {}
 
     def reference(array: Any) -> dict[str, str]:
@@ -54,7 +54,7 @@ def to_bytes(description: dict[str, Any]) -> bytes:
 
 
 def read(path: Path) -> tuple[int, dict[str, Any]]:
-    """The file's format and its description. Damage raises whichever error it meets first."""
+    """Read the file's format and its description. Damage raises whichever error it meets first."""
     with path.open("rb") as file:
         head = file.read(_HEAD_BYTES)
         if not head.startswith(_HDF5_SIGNATURE) or FORMAT.encode() not in head:

@@ -12,27 +12,32 @@ import numpy as np
 from jaxrr.core.factors import Cells, Factor
 from jaxrr.core.model import LIKELIHOOD, Model, Position
 from jaxrr.core.terms import INTERCEPT, Multiplier, Term
+from jaxrr.designs.base import Randomization
+from jaxrr.errors import InputError
 from jaxrr.formulas import Covariates
 from jaxrr.models.data.encoding import Encoding
+from jaxrr.models.data.families import FAMILIES, Family, Response
 from jaxrr.models.data.groups import Grouping
-from jaxrr.models.data.randomization import Randomizer
 from jaxrr.models.data.sample_sizes import CountTable, SampleSizes
+from jaxrr.models.inference.fitted import Fitted
 from jaxrr.models.inference.posterior import Posterior
 from jaxrr.models.output.distributions import (
+    Classes,
+    check_classes,
     read_distribution,
     read_hyperparameters,
     write_distribution,
     write_hyperparameters,
 )
-from jaxrr.models.result import Fit
+from jaxrr.models.spec.checks import register_parts
 from jaxrr.models.spec.structure import Structure, likelihood_of
 from jaxrr.tables.labels import Levels, Waves
 
 Description = dict[str, Any]
 
 
-def write_fit(fit: Fit) -> Description:
-    """Everything in the fit but the survey's rows."""
+def write_fit(fit: Fitted) -> Description:
+    """Describe everything in the fit but the survey's rows."""
     other = fit.without_previous
     return {
         "settings": fit.settings,
@@ -49,13 +54,17 @@ def write_fit(fit: Fit) -> Description:
     }
 
 
-def read_fit(saved: Description) -> Fit:
-    """The inverse of `write_fit`."""
-    encoding, other = _read_encoding(saved["encoding"]), saved["posterior_without_previous"]
+def read_fit(saved: Description, classes: Classes) -> Fitted:
+    """Invert `write_fit`, with the user's own `classes` by name."""
+    check_classes(saved, classes)
+    encoding, other = (
+        _read_encoding(saved["encoding"], classes),
+        saved["posterior_without_previous"],
+    )
     tables = [CountTable(_read_grouping(one), one["counts"]) for one in saved["sample_sizes"]]
-    return Fit(
-        posterior=_read_posterior(saved["posterior"], encoding),
-        without_previous=other and _read_posterior(other, encoding),
+    return Fitted(
+        posterior=_read_posterior(saved["posterior"], encoding, classes),
+        without_previous=other and _read_posterior(other, encoding, classes),
         sample_sizes=SampleSizes(tuple(tables)),
         settings=saved["settings"],
         rows=saved["rows_used"],
@@ -65,45 +74,61 @@ def read_fit(saved: Description) -> Fit:
 
 
 def _write_encoding(encoding: Encoding) -> Description:
-    waves, randomizer = encoding.waves, encoding.randomizer
-    return {
-        "family": encoding.family,
+    waves, family = encoding.waves, encoding.family
+    described: Description = {
+        "family": family.name,
         "covariates": encoding.covariates.to_json(),
         "categories": encoding.categories.to_json(),
         "time": encoding.time,
         "waves": None if waves is None else waves.to_json(),
         "groups": [{"factor": k, **_write_grouping(one)} for k, one in encoding.groups.items()],
         "adjacency": encoding.edges,
-        "randomization": randomizer and _write_randomization(randomizer),
+        "randomization": _write_randomization(encoding),
     }
+    if not family.named:
+        described["likelihood"] = write_distribution(family.likelihood)
+        described["response"] = family.response.value
+    if encoding.terms:
+        described["terms"] = list(map(write_distribution, encoding.terms))
+        described["bases"] = encoding.bases
+    return described
 
 
-def _read_encoding(saved: Description) -> Encoding:
+def _read_encoding(saved: Description, classes: Classes) -> Encoding:
+    design = saved["randomization"]
     return Encoding(
-        family=saved["family"],
+        family=_read_family(saved, classes),
         covariates=Covariates.from_json(saved["covariates"]),
         categories=Levels.from_json(saved["categories"]),
         time=saved["time"],
         waves=saved["waves"] and Waves.from_json(saved["waves"]),
         groups={one["factor"]: _read_grouping(one) for one in saved["groups"]},
         edges=saved["adjacency"],
-        randomizer=saved["randomization"] and _read_randomization(saved["randomization"]),
+        randomization=design and Randomization(design["base"], design["slope"]),
+        design=design and design["design"],
+        nuisance=design and design["nuisance"],
+        terms=tuple(read_distribution(one, classes) for one in saved.get("terms", ())),
+        bases=saved.get("bases", {}),
     )
 
 
-def _write_randomization(randomizer: Randomizer) -> Description:
-    return {
-        "design": randomizer.text,
-        "nuisance": randomizer.extra,
-        "base": randomizer.base,
-        "slope": randomizer.slope,
-    }
+def _read_family(saved: Description, classes: Classes) -> Family:
+    if "likelihood" in saved:
+        likelihood = read_distribution(saved["likelihood"], classes)
+        return Family(saved["family"], likelihood, Response(saved["response"]))
+    if saved["family"] not in FAMILIES:
+        raise InputError(
+            f"The saved fit has the family {saved['family']!r}, which this release does not know. "
+            "Upgrade jaxrr."
+        )
+    return FAMILIES[saved["family"]]
 
 
-def _read_randomization(saved: Description) -> Randomizer:
-    return Randomizer(
-        text=saved["design"], extra=saved["nuisance"], base=saved["base"], slope=saved["slope"]
-    )
+def _write_randomization(encoding: Encoding) -> Description | None:
+    if encoding.randomization is None:
+        return None
+    base, slope = encoding.randomization
+    return {"design": encoding.design, "nuisance": encoding.nuisance, "base": base, "slope": slope}
 
 
 def _write_grouping(grouping: Grouping) -> Description:
@@ -118,8 +143,12 @@ def _read_grouping(saved: Description) -> Grouping:
 
 def _write_posterior(posterior: Posterior) -> Description:
     structure, model, draws = posterior.structure, posterior.structure.model, posterior.draws
+    nuisance = structure.encoding.nuisance
+    own = {
+        name: _array(draws.hypers[LIKELIHOOD][name]) for name in structure.likelihood.hyperpriors
+    }
     return {
-        "likelihood": write_distribution(getattr(model.family, "truth", model.family)),
+        "likelihood": write_distribution(structure.likelihood),
         "category_order": list(structure.order),
         "times": model.times,
         "centred": structure.centred,
@@ -130,7 +159,8 @@ def _write_posterior(posterior: Posterior) -> Description:
             for name, factor in model.factors.items()
         ],
         "terms": [_write_term(term, draws) for term in model.terms],
-        "nuisance": _array(draws.hypers.get(LIKELIHOOD, {}).get("nuisance")),
+        **({"hyperparameters": own} if own else {}),
+        "nuisance": _array(draws.hypers[LIKELIHOOD]["nuisance"]) if nuisance else None,
         "sampler": {
             "method": posterior.method,
             "iterations": posterior.iterations,
@@ -140,21 +170,25 @@ def _write_posterior(posterior: Posterior) -> Description:
     }
 
 
-def _read_posterior(saved: Description, encoding: Encoding) -> Posterior:
+def _read_posterior(saved: Description, encoding: Encoding, classes: Classes) -> Posterior:
     order, sampler = tuple(saved["category_order"]), saved["sampler"]
+    likelihood = read_distribution(saved["likelihood"], classes)
+    terms = tuple(_read_term(one, classes) for one in saved["terms"])
+    register_parts((terms, likelihood))
     model = Model(
         cells=Cells(counts=np.zeros((len(order), 0)), index={}),
         factors={
             one["name"]: Factor(levels=one["levels"], values=one["basis"])
             for one in saved["factors"]
         },
-        terms=tuple(map(_read_term, saved["terms"])),
-        family=likelihood_of(read_distribution(saved["likelihood"]), encoding, order),
+        terms=terms,
+        family=likelihood_of(likelihood, encoding, order),
         times=saved["times"],
     )
     structure = Structure(
         encoding=encoding,
         model=model,
+        likelihood=likelihood,
         order=order,
         baselines=tuple(saved["shrunk_factors"]),
         centred=saved["centred"],
@@ -185,7 +219,7 @@ def _write_term(term: Term, draws: Position) -> Description:
     }
 
 
-def _read_term(saved: Description) -> Term:
+def _read_term(saved: Description, classes: Classes) -> Term:
     return Term(
         name=saved["name"],
         factor=saved["factor"],
@@ -196,7 +230,7 @@ def _read_term(saved: Description) -> Term:
             INTERCEPT if column is None else Multiplier("covariates", column)
             for column in saved.get("slopes", [None])
         ),
-        prior=read_distribution(saved["prior"]),
+        prior=read_distribution(saved["prior"], classes),
     )
 
 
@@ -206,6 +240,8 @@ def _read_draws(saved: Description, model: Model) -> Position:
         if described["effects"] is not None:
             effects[term.name] = described["effects"]
         hypers[term.name] = read_hyperparameters(term.prior, described["hyperparameters"])
+    if "hyperparameters" in saved:
+        hypers[LIKELIHOOD] = saved["hyperparameters"]
     if saved["nuisance"] is not None:
         hypers[LIKELIHOOD] = {"nuisance": saved["nuisance"]}
     return Position(effects=effects, hypers=hypers)

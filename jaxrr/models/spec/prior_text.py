@@ -29,7 +29,7 @@ LOCATIONS: Forms = {
     "student_t(df, mean, scale)": Location,
 }
 TAILS: Forms = {"student_t(df)": float}
-AUTOCORRELATIONS: Forms = {"uniform(low, high)": hyperpriors.Uniform}
+BOUNDED: Forms = {"uniform(low, high)": hyperpriors.Uniform}
 CORRELATIONS: Forms = {"lkj(concentration)": float}
 
 
@@ -47,7 +47,14 @@ def standard_deviations(unit: float) -> Forms:
 
 def read_prior(key: str, text: object, forms: Forms) -> Any:
     """What the one of `forms` that the text follows makes of it. `key` names it in an error."""
-    given, values = _call(str(text))
+    if not isinstance(text, str):
+        kind = f"{type(text).__module__.partition('.')[0]}'s {type(text).__name__}"
+        raise InputError(
+            f"The prior of {key!r} cannot be {kind}. Write it as {' or '.join(map(repr, forms))}, "
+            "or give an instance of jaxrr.kernels.Prior for a set of effects, or of "
+            "jaxrr.kernels.Hyperprior for a hyperparameter."
+        )
+    given, values = _call(text)
     for form, build in forms.items():
         kind, names = _call(form)
         if kind == given and len(names) == len(values) and all(map(_is_valid, names, values)):

@@ -19,7 +19,7 @@ HALF_TRUSTED_AREA = 30  # answers at which an area's composition is shrunk halfw
 
 
 def area_profiles(records: Records, values: np.ndarray, areas: int) -> np.ndarray:
-    """[area, column]: log population, and principal components of the covariates' means.
+    """Compute each area's log population and principal components of its covariates' means.
 
     Rows have a mean squared length of at most 1. An area with no sample has zeros.
     """
@@ -50,13 +50,14 @@ def _components(table: np.ndarray, most: int) -> np.ndarray:
 
 
 def profile_columns(model: Model) -> tuple[int, ...]:
+    """Find the profiles among the columns of the areas' values, if the model has them."""
     return next((term.columns or () for term in model.terms if term.name == PROFILE), ())
 
 
 def with_borrowed_profiles(
     model: Model, effects: dict[str, np.ndarray], rng: np.random.Generator
 ) -> dict[str, np.ndarray]:
-    """An area with no sample has no profile, so each draw lends it that of a sampled area."""
+    """Lend each area that has no sample, in each draw, the profile of a sampled one."""
     if not (columns := profile_columns(model)):
         return effects
     values = np.array(model.factors["area"].values)

@@ -59,7 +59,7 @@ def _varying_terms(has: Ingredients, of_areas: bool) -> Iterator[Term]:
 
 
 def published_terms(has: Ingredients, longitudinal: bool) -> Iterator[Term]:
-    """The source's models. The cross-sectional one shares nothing between waves."""
+    """Yield the source's terms. Its cross-sectional model shares nothing between waves."""
     apart, variance = has.waves and not longitudinal, InverseGammaVariance(0.1, 0.1)
     known = Normal(0.0, 3**0.5)
     if has.ordinal:
@@ -90,7 +90,7 @@ def published_terms(has: Ingredients, longitudinal: bool) -> Iterator[Term]:
 
 
 def default_terms(has: Ingredients) -> Iterator[Term]:
-    """Lasting effects, and shrunk departures from them by wave and by step."""
+    """Yield lasting effects, and shrunk departures from them by wave and by step."""
     steps = has.ordinal and has.categories > 2 and not has.cumulative
     if has.ordinal or has.intercept or has.previous:
         name, factor = "cutpoints" if has.ordinal else "Intercept", _baseline_factor(has)

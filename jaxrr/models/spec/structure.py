@@ -1,22 +1,26 @@
 """A model's terms before it has data, and the model once it has."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
+from numpy.typing import DTypeLike
 
 from jaxrr.core.factors import Cells, Factor
 from jaxrr.core.likelihoods.base import Likelihood
-from jaxrr.core.likelihoods.categorical import Cumulative, Sequential, StickBreaking
 from jaxrr.core.likelihoods.randomized import Randomized
 from jaxrr.core.model import Model
 from jaxrr.core.priors.graph import Graph
 from jaxrr.core.terms import Term
-from jaxrr.errors import InputError
+from jaxrr.errors import InputError, listed
 from jaxrr.models.data.encoding import Encoding
+from jaxrr.models.data.families import Response
+from jaxrr.models.data.groups import factor_name
 from jaxrr.models.data.records import Records, bucket_size, collapse, padded, padded_index
 from jaxrr.models.data.survey import Survey
+from jaxrr.models.spec.checks import check_likelihood, register_parts
 from jaxrr.models.spec.profiles import LEAST_AREAS, area_profiles, profile_columns
 from jaxrr.models.spec.recipes import (
     MOST_BASIS_AREAS,
@@ -26,38 +30,46 @@ from jaxrr.models.spec.recipes import (
     default_terms,
     published_terms,
 )
+from jaxrr.models.spec.scales import on_scale, predictor_scale
 from jaxrr.models.spec.settings import Options
 from jaxrr.models.spec.spatial import adjacency_basis, smooth_basis
-from jaxrr.models.spec.user_priors import covariates_with_priors, hyperparameter_names, with_priors
+from jaxrr.models.spec.term_roles import Role, role_of
+from jaxrr.models.spec.user_priors import (
+    covariates_with_priors,
+    hyperparameter_names,
+    likelihood_with_priors,
+    with_priors,
+)
 from jaxrr.models.spec.varying import effect_sets, effects_of
 from jaxrr.survey.scaling import scaled_weights
 
 Tree = TypeVar("Tree")
 SHRUNK_LEVELS = 5  # a factor with this many levels or more is shrunk by default
 FLOAT32_TRIALS = 1e5  # past this, rounding in the precision shows in the draws
-_FAMILIES: dict[str, Likelihood] = {"nominal": StickBreaking(), "cumulative": Cumulative()}
 
 
 class Capacity(NamedTuple):
+    """Numbers of cells, and of the steps that they reach."""
+
     cells: int
     rows: int
 
 
 class Collapsed(NamedTuple):
+    """A sample's cells, with the records that were summed into them."""
+
     cells: Cells
     records: Records  # with scaled weights, and answers in the order of the steps
     cell: np.ndarray  # of each record
 
-    @property
-    def size(self) -> Capacity:
-        reached = np.cumsum(np.asarray(self.cells.counts)[::-1], axis=0)[1:]
-        return Capacity(reached.shape[1], int(np.count_nonzero(reached)))
-
 
 @dataclass(frozen=True, eq=False)
 class Structure:
+    """A model's terms, likelihood and factors, apart from its cells."""
+
     encoding: Encoding
     model: Model  # with no cells, and no covariate patterns
+    likelihood: Likelihood  # of the true answers, which the model's may randomize
     order: tuple[int, ...]  # the categories, in the order that the steps meet them
     baselines: tuple[str, ...]  # shrunk factors, whose first levels add columns to the values
     centred: bool
@@ -65,31 +77,43 @@ class Structure:
 
     @property
     def has_previous(self) -> bool:
+        """Whether the previous answer is a covariate."""
         return "previous" in self.model.factors
 
     @property
     def indexes(self) -> list[str]:
+        """The names of the codes that set cells apart."""
         return ["wave", *sorted(self.model.factors.keys() - {"constant"})]
 
     @property
     def coefficient_terms(self) -> list[Term]:
-        """Those whose effects are the coefficients of the formula's ordinary columns."""
-        smooths = self.encoding.covariates.smooths.values()
-        own = [term for term in self.model.terms if term.factor == "covariates"]
-        return [term for term in own if not term.by_step and term.columns not in smooths]
+        """The terms whose effects are the coefficients of the formula's ordinary columns."""
+        return self.terms_in(Role.COEFFICIENTS, Role.SHRUNK)
+
+    @property
+    def places(self) -> np.ndarray:
+        """Where each of the user's categories stands among the steps, or the one mean does."""
+        return np.argsort(self.order or (0,))
+
+    def terms_in(self, *roles: Role) -> list[Term]:
+        """List the terms that have one of these roles."""
+        return [term for term in self.model.terms if role_of(self.encoding, term) in roles]
 
     def with_values(self, values: np.ndarray) -> Model:
-        """The model for these covariate patterns, padded so that similar tables share a shape."""
+        """Make the model for these covariate patterns, padded so that like tables share a shape."""
         if "covariates" not in self.model.factors:
             return self.model
         covariates = self.encoding.covariates
+        own = sum(map(len, self.encoding.bases.values()))
+        values, bases = np.hsplit(values, [values.shape[1] - own])
         if not self.centred:
             values = values + covariates.centre / covariates.scale
         firsts = [1 - values[:, covariates.terms[label]].sum(axis=1) for label in self.baselines]
         size, width = _pattern_bucket(len(values)), covariates.coefficient_columns
-        wide = np.zeros((size, width + len(firsts)), values.dtype)
+        wide = np.zeros((size, width + len(firsts) + own), values.dtype)
         wide[: len(values), :width] = values[:, :width]
-        wide[: len(values), width:] = np.transpose(firsts)
+        wide[: len(values), width : width + len(firsts)] = np.transpose(firsts)
+        wide[: len(values), width + len(firsts) :] = bases
         factor = Factor(
             size,
             wide if wide.size else None,
@@ -99,7 +123,7 @@ class Structure:
         return replace(self.model, factors=self.model.factors | {"covariates": factor})
 
     def with_profiles(self, records: Records, values: np.ndarray) -> "Structure":
-        """With the areas' profiles that these records show, if the model uses them."""
+        """Put in the areas' profiles that these records show, if the model uses them."""
         if not (columns := profile_columns(self.model)):
             return self
         area = self.model.factors["area"]
@@ -108,15 +132,30 @@ class Structure:
         return replace(self, model=replace(self.model, factors=self.model.factors | {"area": area}))
 
     def collapse(self, records: Records, scaling: str) -> Collapsed:
+        """Scale the weights to the "effective" or "sample" size, and sum them into cells."""
         waves, areas = records.index["wave"], records.index.get("area")
         weights = scaled_weights(records.weights, records.trials, waves, areas, scaling)
-        records = replace(records, weights=weights, answers=np.argsort(self.order)[records.answers])
-        arm = ["arm"] * (self.encoding.randomizer is not None)
-        cells, cell = collapse(records, self.indexes + arm, len(self.order))
+        answers = self.places[records.answers] if self.order else records.answers
+        records, names = replace(records, weights=weights, answers=answers), self.indexes
+        if self.encoding.randomization is not None:
+            names.append("arm")
+        cells, cell = collapse(records, names, self.model.family, len(self.order))
         return Collapsed(cells, records, cell)
 
+    def size(self, cells: Cells) -> Capacity:
+        """Count the cells, and the steps that they reach."""
+        counts = np.asarray(cells.counts)
+        if not self.likelihood.categorical:
+            return Capacity(counts.shape[1], counts.shape[1])
+        reached = np.cumsum(counts[::-1], axis=0)[1:]
+        return Capacity(counts.shape[1], int(np.count_nonzero(reached)))
+
     def needs_double(self, cells: Cells) -> bool:
-        return not self.centred or cells.counts.sum() * self.model.steps**0.5 > FLOAT32_TRIALS
+        """Say whether rounding the precision matrix to float32 would show in the draws."""
+        # Unlike a category, a number may hold any amount of information, in any units.
+        if not self.centred or not self.likelihood.categorical:
+            return True
+        return cells.counts.sum() * self.model.steps**0.5 > FLOAT32_TRIALS
 
 
 def _profiles(encoding: Encoding, records: Records, values: np.ndarray) -> np.ndarray:
@@ -142,12 +181,13 @@ def _pattern_bucket(count: int) -> int:
 
 
 def padded_cells(cells: Cells, size: int) -> Cells:
+    """Add empty cells, up to `size` in all."""
     counts = padded(np.asarray(cells.counts), size, axis=1)
     return Cells(counts, padded_index(cells.index, size))
 
 
-def as_floats(tree: Tree, dtype: type) -> Tree:
-    """One float type throughout, whatever JAX's default is."""
+def as_floats(tree: Tree, dtype: DTypeLike) -> Tree:
+    """Give every float in the tree this type, whatever JAX's default is."""
 
     def cast(leaf: object) -> np.ndarray:
         array = np.asarray(leaf)
@@ -157,8 +197,15 @@ def as_floats(tree: Tree, dtype: type) -> Tree:
 
 
 def build_structure(survey: Survey, options: Options) -> Structure:
+    """Choose the terms and priors that the survey and the options call for."""
     encoding, records, priors = survey.encoding, survey.records, options.priors or {}
     covariates, categories = encoding.covariates, len(encoding.categories)
+    family = encoding.family
+    if family.numeric and options.published:
+        raise InputError("The published models are of categorical answers. Leave out `preset`.")
+    likelihood = likelihood_with_priors(family.likelihood, priors)
+    if not family.named:
+        check_likelihood(likelihood, records.answers, categories)
     stated = covariates_with_priors(priors, covariates)
     shrunk = {} if options.published else _shrunk_factors(encoding, stated)
     areas = len(encoding.groups.get("area", ()))
@@ -167,8 +214,8 @@ def build_structure(survey: Survey, options: Options) -> Structure:
         profiles = _profiles(encoding, records, survey.values)
     has = Ingredients(
         categories=categories,
-        ordinal=encoding.family in ("ordinal", "cumulative"),
-        cumulative=encoding.family == "cumulative",
+        ordinal=family.response is Response.ORDINAL,
+        cumulative=likelihood.ordered,
         intercept=covariates.intercept,
         waves=len(encoding.times) > 1,
         previous="previous" in records.index and options.previous and options.longitudinal,
@@ -183,9 +230,12 @@ def build_structure(survey: Survey, options: Options) -> Structure:
         varying=tuple(effect_sets(encoding)),
     )
     made = published_terms(has, options.longitudinal) if options.published else default_terms(has)
-    defaults = tuple(made)
+    if family.numeric:
+        made = _on_answers_scale(made, survey, likelihood)
+    defaults = (*made, *_users_terms(encoding, has, covariates.coefficient_columns + len(shrunk)))
     _check_names(encoding, defaults)
     terms = with_priors(defaults, priors, encoding)
+    register_parts((terms, likelihood))
     factors = {name: Factor(len(grouping)) for name, grouping in encoding.groups.items()}
     factors |= {
         "constant": Factor(1),
@@ -201,27 +251,53 @@ def build_structure(survey: Survey, options: Options) -> Structure:
         Cells(np.zeros((categories, 0)), {}),
         {name: factors[name] for name in used},
         terms,
-        _FAMILIES.get(encoding.family, Sequential()),
+        likelihood,
         encoding.times,
     )
     order = np.arange(categories)
-    if encoding.family == "nominal" and not options.published:
+    if family.response is Response.NOMINAL and not options.published:
         # A rare category early in the stick mixes badly.
         order = np.argsort(-np.bincount(records.answers, records.trials, categories), kind="stable")
-    model = replace(model, family=likelihood_of(model.family, encoding, tuple(order)))
+    model = replace(model, family=likelihood_of(likelihood, encoding, tuple(order)))
     # A prior on the intercept is on the user's scale only if the columns keep their own zero.
     centred = not (priors.keys() & {"Intercept", "cutpoints"} and covariates.centre.any())
     fields = (SPATIAL,) if has.basis and not options.published else ()
-    return Structure(encoding, model, tuple(order.tolist()), tuple(shrunk), centred, fields)
+    return Structure(
+        encoding, model, likelihood, tuple(order.tolist()), tuple(shrunk), centred, fields
+    )
 
 
-def likelihood_of(family: Any, encoding: Encoding, order: tuple[int, ...]) -> Likelihood:
-    """The family, behind any design, whose answers and truths are in the order of the steps."""
-    truth = getattr(family, "truth", family)
-    if (randomizer := encoding.randomizer) is None:
+def _on_answers_scale(
+    terms: Iterator[Term], survey: Survey, likelihood: Likelihood
+) -> Iterator[Term]:
+    centre, scale = predictor_scale(survey, likelihood)
+    for term in terms:
+        intercept = role_of(survey.encoding, term) is Role.INTERCEPT
+        yield on_scale(term, centre if intercept else 0.0, scale)
+
+
+def _users_terms(encoding: Encoding, has: Ingredients, first_column: int) -> Iterator[Term]:
+    for term in encoding.terms:
+        if term.by_wave and not has.waves:
+            raise InputError(f"The term {term.name!r} is by wave. Give `time`, with two or more.")
+        if term.by_step and (not has.ordinal or has.cumulative):
+            raise InputError(
+                f"The term {term.name!r} is by step, which needs the sequential steps of "
+                "family='ordinal'. Give it by_step=False."
+            )
+        factor, columns = factor_name(term.columns, encoding.area), None
+        if term.has_basis:
+            last = first_column + len(encoding.bases[term.name])
+            factor, columns, first_column = "covariates", tuple(range(first_column, last)), last
+        yield Term(term.name, factor, term.prior, columns, term.by_wave, term.by_step)
+
+
+def likelihood_of(truth: Any, encoding: Encoding, order: tuple[int, ...]) -> Likelihood:
+    """Put a likelihood behind any design, with answers and truths in the order of the steps."""
+    if encoding.randomization is None:
         return truth
-    base, slope = (one[:, order][:, :, order] for one in (randomizer.base, randomizer.slope))
-    return Randomized(truth, base, slope if randomizer.extra else None)
+    base, slope = (one[:, order][:, :, order] for one in encoding.randomization)
+    return Randomized(truth, base, slope if encoding.nuisance else None)
 
 
 def _shrunk_factors(encoding: Encoding, exempt: set[str]) -> dict[str, tuple[int, ...]]:
@@ -239,7 +315,15 @@ def _check_names(encoding: Encoding, terms: tuple[Term, ...]) -> None:
     names += [name for term in terms for name in hyperparameter_names(encoding, term)]
     if not names:
         raise InputError("The formula has no intercept and no covariate. Write 'y ~ 1'.")
+    covariates = encoding.covariates
+    if taken := encoding.family.likelihood.hyperpriors.keys() & {*names, *covariates.names}:
+        raise InputError(
+            f"{listed(taken)} names both a hyperparameter of {encoding.family.name} and another "
+            "parameter. Rename one of them."
+        )
     for name in (name for name in names if names.count(name) > 1):
+        if any(term.name == name for term in encoding.terms):
+            raise InputError(f"The model has another parameter named {name!r}. Rename that term.")
         column = name.partition("_effects")[0]
         raise InputError(
             f"The model would have two sets of {name}. Leave {column!r} out of the formula, where "

@@ -26,7 +26,7 @@ class Effect(NamedTuple):
 
 
 def effect_sets(encoding: Encoding) -> Iterator[EffectSet]:
-    """The formula's sets, and the areas' intercepts if none of those holds them."""
+    """Yield the formula's sets, and the areas' intercepts if none of those holds them."""
     covariates, names = encoding.covariates, set()
     for group, _, columns in covariates.varying:
         factor = factor_name(group, encoding.area)
@@ -41,14 +41,14 @@ def effect_sets(encoding: Encoding) -> Iterator[EffectSet]:
 
 
 def effects_of(encoding: Encoding, term: Term) -> list[Effect]:
-    """One for each of the term's slopes. A term without slopes has one, of its own name."""
+    """List an effect for each of the term's slopes, or else one of the term's own name."""
     if term.slopes == (INTERCEPT,):
         return [Effect(term.name, "Intercept", 1.0)]
     return [_effect(encoding, term.factor, slope) for slope in term.slopes]
 
 
 def correlations_of(encoding: Encoding, term: Term) -> dict[str, tuple[int, int]]:
-    """The places of each pair of the term's slopes, by the name of their correlation."""
+    """Find the places of each pair of the term's slopes, by the name of their correlation."""
     labels = [effect.label for effect in effects_of(encoding, term)]
     return {
         f"{stem(encoding, term.factor)}_cor_{labels[first]}_{labels[second]}": (first, second)
@@ -57,7 +57,7 @@ def correlations_of(encoding: Encoding, term: Term) -> dict[str, tuple[int, int]
 
 
 def stem(encoding: Encoding, factor: str) -> str:
-    """The name of a group's intercepts, with which those of its other parameters begin."""
+    """Name a group's intercepts. The names of its other parameters begin with this."""
     return f"{'area' if factor == 'area' else encoding.groups[factor].name}_effects"
 
 

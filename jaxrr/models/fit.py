@@ -1,7 +1,8 @@
-"""A fitted model."""
+"""`jaxrr.fit` and `jaxrr.load`, and the fitted model that they return."""
 
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,37 +10,41 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from jaxrr.core.likelihoods.base import Likelihood
+from jaxrr.core.priors.base import Prior
+from jaxrr.core.priors.hyperpriors import Hyperprior
+from jaxrr.designs import Design
+from jaxrr.errors import DataWarning, MixingWarning, check_count
 from jaxrr.models.data.agreement import Extrapolate, check_agreement, freed_columns
-from jaxrr.models.data.encoding import Encoding
+from jaxrr.models.data.randomization import check_answers
 from jaxrr.models.data.sample_sizes import SampleSizes
-from jaxrr.models.data.survey import Survey
+from jaxrr.models.data.survey import read_survey
+from jaxrr.models.data.table_terms import TableTerm
 from jaxrr.models.estimates import checking, respondents
 from jaxrr.models.estimates.domains import Domains, summary_of, with_warning
 from jaxrr.models.estimates.integration import integrated_factors
 from jaxrr.models.estimates.poststratification import Request, domain_parts, joined, read_cells
 from jaxrr.models.estimates.raking import raked
-from jaxrr.models.inference.posterior import Posterior
+from jaxrr.models.inference.fitted import Fitted
+from jaxrr.models.inference.preparation import prepare
+from jaxrr.models.inference.sampling import sample
 from jaxrr.models.output import display
+from jaxrr.models.spec.settings import split_settings
 from jaxrr.tables import as_frame
 from jaxrr.tables.columns import matching_columns
+from jaxrr.tables.missing import Missing, plain_codes
 
 if TYPE_CHECKING:
     import xarray
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit:
-    """What `jaxrr.fit` and `jaxrr.load` return."""
+class Fit(Fitted):
+    """A fitted model, which `jaxrr.fit` and `jaxrr.load` return.
 
-    posterior: Posterior
-    # The same model less the previous answer, for cells that have none. None if it has none.
-    without_previous: Posterior | None
-    sample_sizes: SampleSizes
-    settings: dict[str, Any]  # those that can be written as JSON
-    rows: int  # that were used
-    dropped: dict[str, int]  # rows left out, by the first column that they lack
-    survey: Survey | None = None  # the respondents' rows, which are never saved
-    screened: bool = False  # whether what would reveal a respondent has been taken out
+    For a categorical answer its estimates are each category's share. For a numeric answer they
+    are means, and their tables have no `category` column.
+    """
 
     def __repr__(self) -> str:
         return display.as_text(self)
@@ -47,33 +52,12 @@ class Fit:
     def _repr_html_(self) -> str:
         return display.as_html(self)
 
-    @property
-    def encoding(self) -> Encoding:
-        return self.posterior.structure.encoding
-
-    @property
-    def warning(self) -> str | None:
-        """Why the draws should not be trusted yet, or None."""
-        other = self.without_previous
-        return self.posterior.warning or (None if other is None else other.warning)
-
-    @property
-    def withheld(self) -> list[str]:
-        """The groups of a loaded fit that were saved as their standard deviation alone."""
-        return [one.name for one in self.encoding.groups.values() if not len(one)]
-
-    @property
-    def notes(self) -> list[str]:
-        """Dropped rows, covariates that may not be meant as they were read, and withheld groups."""
-        counts = ", ".join(f"{count:,} lack {name}" for name, count in self.dropped.items())
-        dropped = [f"{sum(self.dropped.values()):,} rows were dropped: {counts}."] * bool(counts)
-        notes = dropped + self.encoding.covariates.notes
-        if self.withheld:
-            notes.append(display.withheld_note(self))
-        return notes
-
     def summary(self, level: float = 0.95) -> pd.DataFrame:
-        """A row for each parameter: mean, sd, hpd_low, hpd_high, ess and r_hat."""
+        """Make a row for each parameter: mean, sd, hpd_low, hpd_high, ess and r_hat.
+
+        Args:
+            level: the probability inside the highest-density interval.
+        """
         posterior = self.posterior
         table = posterior.usual_summary.copy() if level == 0.95 else posterior.summary(level)
         return with_warning(table, posterior.warning)
@@ -88,7 +72,7 @@ class Fit:
     def predictive(
         self, data: Any = None, *, draws: int = 1000, seed: int = 0
     ) -> "xarray.DataTree":
-        """`draws` of the posterior, with each row's replicated answer and log likelihood.
+        """Thin the posterior to `draws`, and add each row's new answer and log likelihood.
 
         This is what ArviZ's `plot_ppc` and `loo` need. An answer is its category's place, from 0,
         and a log likelihood is multiplied by the row's scaled weight, as it was in the fit. A
@@ -106,7 +90,7 @@ class Fit:
         level: float = 0.95,
         seed: int = 0,
     ) -> pd.DataFrame:
-        """Each group's weighted shares in the survey, and in surveys replicated from the model.
+        """Compare each group's weighted shares or mean with those of replicated surveys.
 
         The columns are those of `by`, category, observed, estimate, lower and upper. `by` may name
         "previous". A loaded fit needs the survey again, as `data`, as does a `by` that is not in
@@ -131,7 +115,7 @@ class Fit:
         level: float = 0.95,
         seed: int = 0,
     ) -> pd.DataFrame:
-        """Each category's share in each domain of a population, as a tidy table.
+        """Estimate each category's share, or the mean, in each domain of a population.
 
         `cells` has the model's covariates and area, and `count`. It may have the time column, and
         otherwise stands for each of `waves` (the fit's own by default). It may have `previous`.
@@ -167,7 +151,7 @@ class Fit:
         integrate: str | Sequence[str] = (),
         seed: int = 0,
     ) -> Domains:
-        """The draws behind `poststratify`, for differences, changes and anything else."""
+        """Keep the draws behind `poststratify`, whose arguments it takes, for further use."""
         request = self._request(
             self._table(cells, by, count), count, by, waves, extrapolate, integrate
         )
@@ -183,7 +167,7 @@ class Fit:
         level: float = 0.95,
         seed: int = 0,
     ) -> pd.DataFrame:
-        """The probability of each category for each row. `row` counts the rows from 0.
+        """Estimate each row's chance of each category, or its mean. `row` counts from 0.
 
         `extrapolate`, `integrate`, `level` and `seed` are as for `poststratify`.
         """
@@ -202,7 +186,7 @@ class Fit:
         level: float = 0.95,
         seed: int = 0,
     ) -> pd.DataFrame:
-        """Each covariate's effect on each category's probability, averaged with the weights.
+        """Average each covariate's effect on the chances or the mean, with the weights.
 
         A number's effect is a slope, and a category's is its difference from the first. A loaded
         fit needs the survey again, as `data`.
@@ -211,7 +195,7 @@ class Fit:
         return respondents.marginal_effects(self, survey, variables, level, seed)
 
     def trait_probabilities(self, data: Any = None, *, seed: int = 0) -> pd.DataFrame:
-        """P(true category | covariates, randomized answer) for each respondent.
+        """Compute P(true category | covariates, randomized answer) for each respondent.
 
         `row` counts the survey's rows from 0. A loaded fit needs the survey again, as `data`.
         """
@@ -239,7 +223,8 @@ class Fit:
         """Read with the survey's missing codes, by covariate: in new rows too, -99 is no age."""
         encoding, codes = self.encoding, self.settings["missing"]
         numbers = [count, *encoding.covariates.roles["number"]]
-        labels = [*([by] if isinstance(by, str) else by or ()), *encoding.columns, encoding.time]
+        labels = [*encoding.covariates.formula.variables, *encoding.grouped, encoding.time]
+        labels = [*([by] if isinstance(by, str) else by or ()), *labels]
         labels = [name for name in labels if name not in numbers or name in encoding.grouped]
         frame = as_frame(table, labels=labels, numbers=numbers, what=what)
         codes = codes if isinstance(codes, dict) else dict.fromkeys(encoding.columns, codes)
@@ -270,3 +255,118 @@ class Fit:
         posterior = self.posterior if known else self.without_previous
         assert posterior is not None
         return domain_parts(posterior, self.sample_sizes, request, finite, seed)
+
+
+def fit(
+    formula: str,
+    data: Any,
+    family: str | Likelihood = "binary",
+    *,
+    weights: str | None = None,
+    area: str | None = None,
+    time: str | None = None,
+    unit: str | None = None,
+    strata: str | None = None,
+    cluster: str | None = None,
+    trials: str | None = None,
+    frequencies: str | None = None,
+    adjacency: Any = None,
+    order: Sequence[Any] | None = None,
+    missing: Missing = (),
+    design: Design | str | None = None,
+    coding: Mapping[Any, Any] | None = None,
+    preset: str | None = None,
+    longitudinal: bool = True,
+    previous: bool = True,
+    scaling: str | None = None,
+    calibrate: bool | None = None,
+    priors: Mapping[str, str | Prior | Hyperprior] | None = None,
+    terms: Sequence[TableTerm] = (),
+    method: str = "auto",
+    chains: int = 4,
+    warmup: int | None = None,
+    draws: int | None = None,
+    ess: int = 400,
+    max_draws: int = 16_000,
+    seed: int = 0,
+    progress: bool | None = None,
+) -> Fit:
+    """Fit a unit-level model to a survey.
+
+    Args:
+        formula: as in R, such as "anxiety ~ sex * age + log(income) + (1 | school)".
+        data: a pandas, polars or Arrow table, or the path of a file.
+        family: "binary", "binomial" (with `trials`), "nominal", "ordinal" (sequential steps) or
+            "cumulative" (proportional odds); or a `Likelihood` of your own, categorical or numeric.
+        weights, area, time, unit, strata, cluster, trials: names of columns. With `unit` and
+            `time`, each answer depends on that unit's previous one.
+        frequencies: a column that says how many like answers each row stands for.
+        adjacency: pairs of neighbouring areas' labels, or "us-states", which add a spatial term.
+        order: the response's categories, from lowest to highest.
+        missing: codes that stand for no answer, such as [-99], or a mapping of them by column.
+        design: the randomized-response design that the answers came through. The model, and
+            every prediction, is then of the truth.
+        coding: what the column's codes mean to the design, as in {1: "yes", 2: "no", 9: None}.
+        preset: "published" for the priors, effects and weight scaling of Vedensky, Parker and
+            Holan, and with `longitudinal=False` for their separate fit of each wave.
+        previous: False leaves the previous answer out.
+        scaling: whether weights sum to the "effective" size (the default) or the "sample" size.
+        calibrate: whether draws get the covariance that the design implies (they do by default).
+        priors: by parameter, on your own scale, as in {"age": "normal(0, 0.1)"}. A set of effects
+            also takes a `Prior`, and a hyperparameter a `Hyperprior`.
+        terms: `TableTerm`s of your own, which are added to the model's.
+        method: "gibbs", "nuts" or "variational". "auto" takes Gibbs, or NUTS where Gibbs cannot
+            fit the model or would crawl.
+        chains, warmup: how many chains, and the iterations that each drops.
+        draws: a fixed number for each chain. Without it, chains run until every parameter has
+            R-hat 1.01 or less and an effective size of `ess`, or for `max_draws` each.
+        seed: which decides the draws.
+        progress: whether to show a bar; by default, only in a terminal.
+    """
+    settings = {k: v for k, v in locals().items() if k not in ("data", "seed", "progress")}
+    roles, options = split_settings(settings)
+    check_count("seed", seed, 0)
+    survey = read_survey(data, roles)
+    if roles.design is not None and survey.encoding.randomization is not None:
+        check_answers(roles.design, survey.encoding.randomization, survey.records)
+    posterior, without = sample(prepare(survey, options), seed, "Sampling", progress), None
+    if posterior.structure.has_previous:
+        priors = {key: prior for key, prior in (priors or {}).items() if key != "previous"}
+        simpler = replace(options, previous=False, priors=priors)
+        without = sample(prepare(survey, simpler), seed + 1, "Without previous answers", progress)
+    plain: dict[str, Any] = {
+        k: v for k, v in settings.items() if isinstance(v, str | int | None) and k != "adjacency"
+    }
+    stated = (options.priors or {}).items()
+    plain["priors"] = {k: v if isinstance(v, str) else type(v).__name__ for k, v in stated}
+    plain |= {"family": survey.encoding.family.name, "seed": int(seed)}
+    plain |= {"missing": plain_codes(missing), "scaling": options.weight_scaling}
+    if roles.design is not None:
+        plain["design"] = repr(roles.design)
+        plain["coding"] = coding and {
+            str(k): None if v is None else str(v) for k, v in coding.items()
+        }
+    sizes = SampleSizes.of(survey)
+    result = Fit(posterior, without, sizes, plain, len(survey.frame), survey.dropped, survey)
+    for note in result.notes:
+        warnings.warn(note, DataWarning, stacklevel=2)
+    if result.warning is not None:
+        warnings.warn(result.warning, MixingWarning, stacklevel=2)
+    return result
+
+
+def load(path: str | Path, classes: Sequence[type] = ()) -> Fit:
+    """Read a saved fit of any format so far. No code in the file is run.
+
+    Args:
+        path: a file that `fit.save` or `jaxrr fit` wrote.
+        classes: your own likelihood, priors and terms that the fit was made with. The file holds
+            their names and attributes, and not their code.
+
+    Returns:
+        The fit without its respondents' rows. Its `notes` name any group that was saved as its
+        standard deviation alone.
+    """
+    from jaxrr.models.output.storage import read
+
+    return Fit(**vars(read(path, classes)))
