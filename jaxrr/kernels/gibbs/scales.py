@@ -36,15 +36,23 @@ class _Padded(NamedTuple):
     inverse: Float[Leaf, "*term effect effect"]
 
 
-class _OneOf(StandardDeviation):
+class _OneOf(Hyperprior):
     """The prior of whichever term the loop has reached."""
 
     def __init__(self, priors: Sequence[Hyperprior], number: Array) -> None:
         self.priors, self.number = priors, number
 
+    def from_unit(self, unit: Array) -> Array:
+        return self._chosen([prior.from_unit(unit) for prior in self.priors], unit)
+
+    def to_unit(self, value: Array) -> Array:
+        return self._chosen([prior.to_unit(value) for prior in self.priors], value)
+
     def log_density(self, unit: Array) -> Array:
-        densities = (prior.log_density(unit).astype(unit.dtype) for prior in self.priors)
-        return lax.select_n(self.number, *densities)
+        return self._chosen([prior.log_density(unit) for prior in self.priors], unit)
+
+    def _chosen(self, results: list[Array], like: Array) -> Array:
+        return lax.select_n(self.number, *(one.astype(like.dtype) for one in results))
 
 
 class Scales:
