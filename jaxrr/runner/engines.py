@@ -9,7 +9,9 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from jaxrr.core.model import Model, Position
+from jaxrr.core.priors.precisions import Hyper, Markov
 from jaxrr.core.pytree import pytree, static
+from jaxrr.core.terms import Term
 from jaxrr.errors import listed
 from jaxrr.linalg.plan import MOST_OPERATIONS, Plan, turns
 
@@ -85,7 +87,7 @@ class Gibbs(Engine):
     @classmethod
     def refusal(cls, model: Model, answers: str) -> str | None:
         if model.family.binomial or model.family.augmented:
-            return None
+            return _unlike_effects(model)
         return f"cannot fit {answers}. Use 'nuts', or leave it out."
 
     @classmethod
@@ -180,7 +182,7 @@ class Variational(Engine):
                 f"solves for all effects at once, and crossed groups make that {plan.front:,} at a "
                 "time, which is too many. Use 'gibbs', which takes them in turns."
             )
-        return None
+        return _unlike_effects(model)
 
     def start(self, key: PRNGKeyArray, model: Model) -> PyTree:
         from jaxrr.kernels import variational
@@ -204,6 +206,27 @@ def one_chain(key: PRNGKeyArray, model: Model, engine: Engine) -> tuple[Position
     """Run a chain from its start for one block, and give its draws and their statistics."""
     start_key, key = jax.random.split(key)
     return engine.advance(key, model, engine.start(start_key, model), 1)[1:]
+
+
+def _unlike_effects(model: Model) -> str | None:
+    """Updates that integrate a term's effects out take them to be alike, and centred on 0."""
+
+    def differs_by_column(term: Term) -> bool:
+        def parts(hyper: Hyper) -> tuple:
+            precision = term.prior.precision(hyper, model.gaps(term))
+            return (precision.variance, precision.slope) if isinstance(precision, Markov) else ()
+
+        hyper = dict.fromkeys(term.prior.hyperpriors, np.ones(model.hyper_shape(term)))
+        shapes = jax.tree.leaves(jax.eval_shape(parts, hyper))
+        return any(one.shape[-1:] not in ((), (1,)) for one in shapes)
+
+    for term in model.terms:
+        if term.prior.hyperpriors and (np.any(term.prior.centre) or differs_by_column(term)):
+            return (
+                f"cannot fit the prior of {term.name!r}, which has hyperparameters, and a mean "
+                "that is not 0 or a variance for each effect. Use 'nuts', or leave it out."
+            )
+    return None
 
 
 def _with_statistics(state: PyTree, info: PyTree) -> tuple[Position, dict[str, Array]]:

@@ -9,7 +9,11 @@ from scipy import stats
 
 import jaxrr
 from jaxrr import InputError, kernels, plots
+from jaxrr.models.data.families import FAMILIES, Family, Response
+from jaxrr.models.data.survey import read_survey
+from jaxrr.models.inference.preparation import prepare
 from jaxrr.models.spec.scales import with_attributes
+from jaxrr.models.spec.settings import Options, split_settings
 from tests.models.own_parts import (
     Cloglog,
     Floored,
@@ -39,7 +43,7 @@ def assert_agrees(summary, means, sds):
     assert (abs(summary["sd"].to_numpy() / sds - 1) < error).all(), summary
 
 
-@pytest.mark.parametrize(("method", "unit"), [("gibbs", 1), ("gibbs", 2e4), ("nuts", 2e4)])
+@pytest.mark.parametrize(("method", "unit"), [("gibbs", 1), ("gibbs", 1e7), ("nuts", 1e7)])
 def test_a_weighted_gaussian_has_its_closed_form_in_any_units(method, unit):
     data, wide = DATA.assign(y=unit * DATA.y), f"normal(0, {1e4 * unit})"
     priors = {"Intercept": wide, "x": wide, "sigma": kernels.HalfNormal(1e4 * unit)}
@@ -56,6 +60,25 @@ def test_a_weighted_gaussian_has_its_closed_form_in_any_units(method, unit):
     sds = [*np.sqrt(variance.mean() * inverse.diagonal()), sigma.std()]
     assert_agrees(found.loc[["Intercept", "x", "sigma"]], [*best, sigma.mean()], sds)
     assert found["ess"].min() > 500
+
+
+def test_the_default_priors_follow_the_answers_units():
+    def summary(unit):
+        data, family = DATA.assign(y=unit * DATA.y), Gaussian(kernels.HalfNormal(5 * unit))
+        found = jaxrr.fit("y ~ x", data, family, area="area", chains=1, draws=2000).summary()
+        return found.assign(mean=found["mean"] / unit, sd=found["sd"] / unit)
+
+    usual, large = summary(1.0), summary(1e6)
+    assert (abs(large["mean"] - usual["mean"]) < 0.25 * usual["sd"]).all()
+
+
+def test_a_prior_that_gibbs_would_misread_goes_to_nuts():
+    roles, _ = split_settings({"formula": "yes ~ x", "area": "area"})
+    survey, floors = read_survey(DATA, roles), np.linspace(0.1, 1, 6)
+    for prior in (changed(Floored, 0.1, centre=1.0), Floored(floors)):
+        assert prepare(survey, Options(priors={"area_effects": prior})).engine.name == "nuts"
+        with pytest.raises(InputError, match="cannot fit the prior of 'area_effects'"):
+            prepare(survey, Options(priors={"area_effects": prior}, method="gibbs"))
 
 
 def test_counts_with_an_offset_by_nuts_agree_with_quadrature():
@@ -229,3 +252,10 @@ def test_a_numpyro_distribution_is_refused_as_a_prior():
         jaxrr.fit(
             "yes ~ x", DATA, area="area", priors={"area_effects_sd": distributions.HalfNormal()}
         )
+
+
+def test_a_new_family_is_one_line_in_the_table(tmp_path, monkeypatch):
+    monkeypatch.setitem(FAMILIES, "gaussian", Family("gaussian", Gaussian(), Response.NUMBER))
+    fit = jaxrr.fit("y ~ x", DATA, "gaussian", area="area", chains=1, draws=200)
+    fit.save(tmp_path / "fit.nc")
+    assert_frame_equal(jaxrr.load(tmp_path / "fit.nc").check(data=DATA), fit.check())

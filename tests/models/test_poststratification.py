@@ -80,7 +80,7 @@ def by_hand(fit, row):
     x = np.array([row.sex == "m", row.age])
     total = x @ draws["coefficients"].values + profile @ draws["profile_effects"].values
     total = total + sum(draws[k].values for k in ("wave_effects", "area_effects", "area_by_wave"))
-    if fit.encoding.family == "nominal":
+    if fit.encoding.family.name == "nominal":
         first, second = expit(draws["Intercept"].values + total)  # high, then mid against low
         return np.array([(1 - first) * (1 - second), (1 - first) * second, first])
     total = total + x @ draws["coefficients_by_step"].values + draws["wave_by_step"].values

@@ -4,6 +4,7 @@ import pytest
 
 import jaxrr
 from jaxrr import InputError, designs
+from jaxrr.models.data.randomization import bind_design
 from jaxrr.models.data.records import Records
 from jaxrr.study.randomization import moment_estimates, randomize_answers
 

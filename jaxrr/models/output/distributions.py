@@ -21,7 +21,7 @@ from jaxrr.core.priors.spatial import Icar
 from jaxrr.errors import InputError, listed
 from jaxrr.models.data.families import FAMILIES
 from jaxrr.models.data.table_terms import TableTerm
-from jaxrr.models.spec.scales import Scaled
+from jaxrr.models.spec.scales import Remapped, Scaled
 
 
 class Kind(NamedTuple):
@@ -60,6 +60,7 @@ KINDS = {
         hyperpriors.InverseGammaVariance, {"shape": "shape", "rate": "rate"}
     ),
     "uniform": Kind(hyperpriors.Uniform, {"low": "low", "high": "high"}),
+    "remapped": Kind(Remapped, {"prior": "prior", "factor": "factor"}),
     "scaled": Kind(Scaled, {"unscaled": "unscaled", "factor": "factor"}),
 }
 BY_CLASS = "class"  # the kind of any other part, which is saved as its name and its attributes

@@ -1,6 +1,6 @@
 """Trying a user's likelihood and priors, so that a mistake is named before anything compiles."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -42,7 +42,7 @@ def check_likelihood(likelihood: Likelihood, answers: np.ndarray, categories: in
         answers: the survey's, of which a few are tried.
         categories: how many the response has, or 0 if it is numeric.
     """
-    _check_hyperpriors(likelihood, likelihood.hyperpriors)
+    check_hyperpriors(likelihood)
     answers, hyper = np.resize(answers, TRIED), dict.fromkeys(likelihood.hyperpriors, 0.5)
     with _trying(likelihood, "collapse"):
         counts = likelihood.collapse(answers, np.ones(TRIED), np.arange(TRIED), (categories, TRIED))
@@ -75,8 +75,6 @@ def check_likelihood(likelihood: Likelihood, answers: np.ndarray, categories: in
 
 def check_start(model: Model, response: str) -> None:
     """Refuse a model whose priors fail, or whose log density is not finite where chains start."""
-    for term in model.terms:
-        _check_hyperpriors(term.prior, term.prior.hyperpriors)
     with jax.enable_x64(True):
         effects, hypers = model.initial_position()
         for term in model.terms:
@@ -121,10 +119,11 @@ def _check_prior(model: Model, term: Term, effects: Any, hyper: dict) -> None:
             jax.eval_shape(partial(prior.mixing), jnp.zeros(2, jnp.uint32), effects, hyper)
 
 
-def _check_hyperpriors(part: object, priors: Mapping[str, Hyperprior]) -> None:
+def check_hyperpriors(part: Likelihood | Prior) -> None:
+    """Refuse a likelihood or a prior whose hyperpriors are hidden, or lack a method."""
     if getattr(part, "__slots__", ()):
         raise InputError(f"{type(part).__name__} has slots, which hide its attributes. Drop them.")
-    for prior in priors.values():
+    for prior in part.hyperpriors.values():
         for method in ("from_unit", "to_unit", "log_density"):
             with _trying(prior, method):
                 jax.eval_shape(partial(getattr(prior, method)), 0.5)

@@ -1,5 +1,6 @@
 """The scale of a numeric answer's linear predictor, which its default priors are put on."""
 
+from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -10,14 +11,14 @@ import numpy as np
 from jaxtyping import Array, ArrayLike
 
 from jaxrr.core.likelihoods.base import Likelihood
-from jaxrr.core.priors.correlated import Correlated
-from jaxrr.core.priors.hyperpriors import Hyperprior, StandardDeviation
+from jaxrr.core.priors.hyperpriors import Hyperprior, StandardDeviation, hyperpriors_of
 from jaxrr.core.priors.independent import Normal
 from jaxrr.core.pytree import pytree
 from jaxrr.core.terms import Term
 from jaxrr.models.data.survey import Survey
 
 Part = TypeVar("Part")
+SDS = np.logspace(-15, 15, 601)
 PREDICTORS = np.sinh(np.linspace(-35, 35, 14_001))  # at which the likelihood's mean is inverted
 
 
@@ -39,6 +40,26 @@ class Scaled(StandardDeviation):
 
     def log_density_of_sd(self, sd: Array) -> Array:
         return self.unscaled.log_density_of_sd(sd / self.factor)
+
+
+@pytree
+class Remapped(StandardDeviation):
+    """The same prior, which the samplers explore as if its values were `factor` times smaller.
+
+    They work on the unit interval, whose usual map cannot reach a standard deviation of millions.
+    """
+
+    prior: StandardDeviation
+    factor: ArrayLike
+
+    def from_unit(self, unit: Array) -> Array:
+        return super().from_unit(unit) * self.factor
+
+    def to_unit(self, value: Array) -> Array:
+        return super().to_unit(value / self.factor)
+
+    def log_density_of_sd(self, sd: Array) -> Array:
+        return self.prior.log_density_of_sd(sd)
 
 
 def scaled(prior: Hyperprior, factor: float) -> Hyperprior:
@@ -82,8 +103,34 @@ def on_scale(term: Term, centre: float, scale: float) -> Term:
     prior: Any = term.prior
     if isinstance(prior, Normal):
         prior = Normal(centre, prior.sd * scale)
-    elif isinstance(prior, Correlated):
-        prior = replace(prior, sds=tuple(scaled(one, scale) for one in prior.sds))
-    else:
-        prior = with_attributes(prior, {k: scaled(v, scale) for k, v in prior.hyperpriors.items()})
-    return replace(term, prior=prior)
+    return replace(term, prior=_with_each(prior, lambda one: scaled(one, scale)))
+
+
+def within_reach(part: Part, scale: float) -> Part:
+    """Let the samplers reach standard deviations near this scale, without changing their priors.
+
+    Args:
+        part: a likelihood, or a prior of effects.
+        scale: that of the linear predictor. A hyperparameter whose prior rules it out is in other
+            units, and takes the nearest scale that its prior allows.
+    """
+
+    def remapped(prior: Hyperprior) -> Hyperprior:
+        if not isinstance(prior, StandardDeviation) or isinstance(prior, Scaled):
+            return prior
+        with jax.enable_x64(True):
+            density = np.asarray(prior.log_density_of_sd(jnp.asarray(SDS))) + np.log(SDS)
+        below = np.cumsum(np.nan_to_num(np.exp(density - np.nanmax(density))))
+        low, high = SDS[np.searchsorted(below, below[-1] * np.array([1e-4, 0.99]))]
+        return Remapped(prior, float(np.clip(scale, low, high)))
+
+    return part if 0.1 < scale < 10 else _with_each(part, remapped)
+
+
+def _with_each(part: Part, change: Callable[[Hyperprior], Hyperprior]) -> Part:
+    def is_hyperprior(one: object) -> bool:
+        return isinstance(one, Hyperprior)
+
+    if own := hyperpriors_of(part):
+        return with_attributes(part, {name: change(one) for name, one in own.items()})
+    return jax.tree.map(lambda x: change(x) if is_hyperprior(x) else x, part, is_leaf=is_hyperprior)

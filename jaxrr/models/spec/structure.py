@@ -20,7 +20,7 @@ from jaxrr.models.data.families import Response
 from jaxrr.models.data.groups import factor_name
 from jaxrr.models.data.records import Records, bucket_size, collapse, padded, padded_index
 from jaxrr.models.data.survey import Survey
-from jaxrr.models.spec.checks import check_likelihood, register_parts
+from jaxrr.models.spec.checks import check_hyperpriors, check_likelihood, register_parts
 from jaxrr.models.spec.profiles import LEAST_AREAS, area_profiles, profile_columns
 from jaxrr.models.spec.recipes import (
     MOST_BASIS_AREAS,
@@ -30,7 +30,7 @@ from jaxrr.models.spec.recipes import (
     default_terms,
     published_terms,
 )
-from jaxrr.models.spec.scales import on_scale, predictor_scale
+from jaxrr.models.spec.scales import on_scale, predictor_scale, within_reach
 from jaxrr.models.spec.settings import Options
 from jaxrr.models.spec.spatial import adjacency_basis, smooth_basis
 from jaxrr.models.spec.term_roles import Role, role_of
@@ -230,11 +230,16 @@ def build_structure(survey: Survey, options: Options) -> Structure:
         varying=tuple(effect_sets(encoding)),
     )
     made = published_terms(has, options.longitudinal) if options.published else default_terms(has)
+    centre, scale = predictor_scale(survey, likelihood) if family.numeric else (0.0, 1.0)
     if family.numeric:
-        made = _on_answers_scale(made, survey, likelihood)
+        made = _on_answers_scale(made, encoding, centre, scale)
     defaults = (*made, *_users_terms(encoding, has, covariates.coefficient_columns + len(shrunk)))
     _check_names(encoding, defaults)
     terms = with_priors(defaults, priors, encoding)
+    for term in terms:
+        check_hyperpriors(term.prior)
+    terms = tuple(replace(term, prior=within_reach(term.prior, scale)) for term in terms)
+    likelihood = within_reach(likelihood, scale)
     register_parts((terms, likelihood))
     factors = {name: Factor(len(grouping)) for name, grouping in encoding.groups.items()}
     factors |= {
@@ -268,11 +273,10 @@ def build_structure(survey: Survey, options: Options) -> Structure:
 
 
 def _on_answers_scale(
-    terms: Iterator[Term], survey: Survey, likelihood: Likelihood
+    terms: Iterator[Term], encoding: Encoding, centre: float, scale: float
 ) -> Iterator[Term]:
-    centre, scale = predictor_scale(survey, likelihood)
     for term in terms:
-        intercept = role_of(survey.encoding, term) is Role.INTERCEPT
+        intercept = role_of(encoding, term) is Role.INTERCEPT
         yield on_scale(term, centre if intercept else 0.0, scale)
 
 
