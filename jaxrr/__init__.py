@@ -2,7 +2,7 @@
 
 from jaxrr._lazy import lazy_names
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _HOMES = {
     "InputError": "errors",

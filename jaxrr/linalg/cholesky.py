@@ -1,6 +1,7 @@
 """Cholesky factors of dense blocks, with derivatives that need no further call to LAPACK."""
 
 from collections.abc import Callable
+from functools import reduce
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +17,14 @@ SMALL = 4  # blocks up to this wide are factorized element by element, all at on
 def product(spec: str, *arrays: Array) -> Array:
     """`einsum` at full precision, since a GPU's default is too coarse for a precision matrix."""
     return jnp.einsum(spec, *arrays, precision="highest")
+
+
+def total(array: Array, axis: int) -> Array:
+    """`sum`, as a product with ones. On a CPU, XLA sums all but the last axis many times slower."""
+    if array.shape[axis] <= SMALL:
+        return reduce(jnp.add, jnp.unstack(array, axis=axis))
+    ones = lax.optimization_barrier(jnp.ones(array.shape[axis], array.dtype))
+    return jnp.tensordot(ones, array, (0, axis), precision="highest")
 
 
 @jax.custom_jvp

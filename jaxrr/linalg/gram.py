@@ -17,6 +17,7 @@ from jaxtyping import Array, Float
 from jaxrr.core.factors import WAVE
 from jaxrr.core.model import take
 from jaxrr.core.terms import INTERCEPT, Multiplier, Term
+from jaxrr.linalg.cholesky import total
 from jaxrr.linalg.design_matrix import STEP, DesignMatrix, Rows, add_up
 from jaxrr.linalg.plan import Plan
 from jaxrr.linalg.systems import systems
@@ -181,8 +182,11 @@ class _Tables:
     def _sums(self, axes: tuple[Hashable, ...], times: str | None) -> Array:
         if finer := self._finer(set(axes), times):
             key = min(finer, key=lambda key: self.made[key].size)
-            kept = [key[1].index(axis) for axis in axes]
-            table = jnp.einsum(self.made[key], [*range(len(key[1])), ...], [*kept, ...])
+            table, left = self.made[key], list(key[1])
+            for axis in (axis for axis in key[1] if axis not in axes):
+                table = total(table, left.index(axis))
+                left.remove(axis)
+            table = jnp.moveaxis(table, [left.index(axis) for axis in axes], range(len(axes)))
         else:
             weights, shape = self.weights, [self.design.sizes[axis] for axis in axes]
             if times is not None:

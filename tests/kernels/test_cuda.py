@@ -12,7 +12,7 @@ from jaxrr import kernels
 
 
 def model(family):
-    made, _, counts = calibration.simulate(family, 1)
+    made, _, counts, _ = calibration.simulate(family, 1)
     return replace(made, cells=kernels.Cells(counts[0], made.cells.index))
 
 

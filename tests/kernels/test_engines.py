@@ -37,7 +37,7 @@ def test_ranks_are_uniform_unless_the_model_is_wrong(family):
 
 
 def test_the_three_engines_agree_about_time():
-    model, _, counts = calibration.simulate("ordinal", 1)
+    model, _, counts, _ = calibration.simulate("ordinal", 1)
     model = dataclasses.replace(with_counts(model, 5 * counts[0]), terms=model.terms[::4])
 
     def flat(kernel):
@@ -74,7 +74,7 @@ def test_the_variational_fit_has_the_width_and_the_skew_of_a_rare_answer():
     ("kernel", "family"), [("nuts", "forced nominal"), ("variational", "nominal")]
 )
 def test_a_batch_keeps_its_type_and_makes_no_batch_of_lapack_calls(kernel, family):
-    model, _, counts = calibration.simulate(family, 2)
+    model, _, counts, _ = calibration.simulate(family, 2)
 
     def fit(key, counts):
         return chain(getattr(kernels, kernel), with_counts(model, counts), key, 3)
@@ -130,7 +130,7 @@ def test_cumulative_probabilities_are_differences_of_the_logistic_curve(logits):
 
 
 def test_cutpoints_come_back_from_their_locations_and_gaps():
-    model, truth, counts = calibration.simulate("cumulative", 1)
+    model, truth, counts, _ = calibration.simulate("cumulative", 1)
     model, effects = with_counts(model, counts[0]), {k: v[0] for k, v in truth.effects.items()}
     again = jax.jit(lambda effects: ordering.join(model, *ordering.split(model, effects)))(effects)
     np.testing.assert_allclose(again[0]["cutpoints"], effects["cutpoints"], atol=1e-5)

@@ -9,7 +9,7 @@ from scipy import special
 from benchmarks import calibration
 from jaxrr import embedding, kernels
 from jaxrr.diagnostics import effective_size
-from jaxrr.kernels.gibbs import pseudo_data
+from jaxrr.kernels.gibbs import marginal, pseudo_data, sweep
 from jaxrr.linalg import plan
 
 REPLICATES, THIN = 400, 5
@@ -26,6 +26,31 @@ def test_ranks_are_uniform_unless_the_model_is_wrong(family):
     terms = (*data.model.terms[:-1], dataclasses.replace(last, prior=prior))
     wrong = dataclasses.replace(data.model, terms=terms)
     assert calibration.p_value(calibration.misfit(data, THIN, wrong)) < 1e-6
+
+
+def unshared(model):
+    """The same model under another pytree structure, so that no compiled program is reused."""
+    return dataclasses.replace(model, factors=model.factors | {"unused": kernels.Factor(1)})
+
+
+def test_ranks_are_uniform_when_true_answers_are_drawn_and_effects_rescaled(monkeypatch):
+    monkeypatch.setattr(marginal, "MANY_EFFECTS", 1)
+    data = calibration.simulate("lie detector", REPLICATES)._replace(gibbs=True)
+    family = dataclasses.replace(data.model.family, unweighted=True)
+    model = dataclasses.replace(data.model, family=family)
+    assert len(marginal.marginal_updates(model)) == 2
+    assert calibration.p_value(calibration.misfit(data, 3 * THIN, model)) > 0.001
+
+    wrong = dataclasses.replace(family, base=family.base[::-1], slope=family.slope[::-1])
+    scores = calibration.misfit(data, THIN, dataclasses.replace(model, family=wrong))
+    assert calibration.p_value(scores) < 1e-6
+
+
+def test_ranks_are_uniform_when_crossed_factors_take_turns(monkeypatch):
+    parts = ["heavy", "wave slope"], ["heavy", "area"]
+    monkeypatch.setattr(sweep, "turns", lambda model: [model.with_terms(part) for part in parts])
+    data = calibration.simulate("slopes", REPLICATES)
+    assert calibration.p_value(calibration.misfit(data, 3 * THIN, unshared(data.model))) > 0.001
 
 
 def draws_of(model, draws):
@@ -120,7 +145,7 @@ def chain(key, counts, model):
 
 @pytest.mark.parametrize("family", calibration.FAMILIES)
 def test_lowers_with_no_host_on_a_gpu_and_no_batch_of_lapack_calls_on_a_cpu(family):
-    model, _, counts = calibration.simulate(family, 2)
+    model, _, counts, _ = calibration.simulate(family, 2)
     batched = jax.jit(jax.vmap(lambda key, counts: chain(key, counts, model)))
     keys = jax.random.split(jax.random.key(0))
     gpu, cpu = (
@@ -136,7 +161,7 @@ def test_lowers_with_no_host_on_a_gpu_and_no_batch_of_lapack_calls_on_a_cpu(fami
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("family", calibration.FAMILIES)
 def test_keeps_the_type_of_the_counts_under_strict_promotion(family, dtype):
-    model, _, counts = calibration.simulate(family, 1)
+    model, _, counts, _ = calibration.simulate(family, 1)
     model = jax.tree.map(lambda x: x.astype(dtype) if np.result_type(x) == "f4" else x, model)
     with (
         jax.enable_x64(True),
@@ -149,7 +174,7 @@ def test_keeps_the_type_of_the_counts_under_strict_promotion(family, dtype):
 
 def test_a_bound_on_rows_that_is_too_low_shows_and_a_loose_one_does_not(monkeypatch):
     monkeypatch.setattr(pseudo_data, "FEW_ROWS", 0)
-    model, _, counts = calibration.simulate("binary", 1)
+    model, _, counts, _ = calibration.simulate("binary", 1)
     model = dataclasses.replace(model, terms=model.terms[:1], rows=20)
     sparse = counts[0] * (np.arange(counts.shape[2]) < 15)
     run = jax.jit(chain, compiler_options={"xla_backend_optimization_level": 0})

@@ -16,7 +16,7 @@ from jaxtyping import Array, Float
 from jaxrr.core.priors.base import Prior
 from jaxrr.core.priors.precisions import Dense, Effects, Gaps, Hyper, Markov, lagged
 from jaxrr.kernels.gibbs.slices import CANDIDATES, Tried, slice_each
-from jaxrr.linalg.cholesky import small_inverse_roots
+from jaxrr.linalg.cholesky import small_inverse_roots, total
 
 MANY_ROWS = 100  # for each effect of a term
 
@@ -67,14 +67,14 @@ def _filter(prior: Markov, linear: Tried, precision: Tried) -> _Filtered:
 
     def backward(later: Array, wave: tuple[Array, Array, Array]) -> tuple[Array, Array]:
         own, slopes, variance = wave
-        total = own + later
-        return total * slopes / (1 + variance * total[1])[None], total
+        both = own + later
+        return both * slopes / (1 + variance * both[1])[None], both
 
     if prior.slope is not None:
         own, slopes = jnp.stack([linear, precision], 1), jnp.stack([prior.slope, prior.slope**2], 1)
         nothing = jnp.zeros((2, linear.shape[1], CANDIDATES), linear.dtype)
-        total = lax.scan(backward, nothing, (own, slopes, variance), reverse=True)[1]
-        linear, precision = total[:, 0], total[:, 1]
+        both = lax.scan(backward, nothing, (own, slopes, variance), reverse=True)[1]
+        linear, precision = both[:, 0], both[:, 1]
     kept = 1 / (1 + variance * precision)
     offset = variance * kept * linear
     slope = None if prior.slope is None else prior.slope * kept
@@ -109,7 +109,7 @@ def update_hyper(
             columns = moved.reshape(*effects.shape, -1)
             pulled = jnp.matmul(evidence.rest, columns, precision="highest")
             density -= moved * pulled.reshape(moved.shape) / 2
-        return density.sum(axis=1).reshape(groups, -1, CANDIDATES).sum(axis=1), moved
+        return total(density.reshape(groups, -1, CANDIDATES), 1), moved
 
     moves = len(priors) + 2 * (len(priors) > 1 and rows > MANY_ROWS * effects.size)
     hyper, present = slice_each(seed, priors, hyper, present, evaluate, moves)

@@ -15,6 +15,7 @@ from jaxrr.core.priors.precisions import Hyper
 from jaxrr.core.terms import Term
 from jaxrr.kernels.gibbs.pseudo_data import Drawn, Update
 from jaxrr.kernels.gibbs.slices import CANDIDATES, slice_each
+from jaxrr.linalg.cholesky import total
 from jaxrr.random.uniform import uniform_page
 
 MANY_EFFECTS = 500  # in a term whose sd the latent variables would hold back
@@ -41,11 +42,8 @@ def _rescaling(model: Model, term: Term) -> Update:
 
     This is the non-centred half of an interweaving strategy (Yu and Meng, 2011).
     """
-    cells, alone, prior = (
-        model.typed_cells,
-        model.with_terms([term.name]),
-        term.prior.hyperpriors["sd"],
-    )
+    cells, alone = model.typed_cells, model.with_terms([term.name])
+    prior, count = term.prior.hyperpriors["sd"], math.prod(model.shape(term))
     nothing = {term.name: jnp.zeros(model.shape(term), model.dtype)}
 
     def update(seed: Array, now: Drawn) -> Drawn:
@@ -62,12 +60,10 @@ def _rescaling(model: Model, term: Term) -> Update:
 
         def attempt(number: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
             size, side, test = uniform_page(seed, number, 3, model.dtype)
-            step = (SHORTEST_STEP + size * (LONGEST_STEP - SHORTEST_STEP)) / nothing[
-                term.name
-            ].size ** 0.5
+            step = (SHORTEST_STEP + size * (LONGEST_STEP - SHORTEST_STEP)) / count**0.5
             factor = state[0] * jnp.exp(jnp.where(side < 0.5, -step, step))
             tried = model.family.log_density(cells, predictor + (factor - 1) * part, own)
-            density = jnp.sum(tried - present) + log_prior(factor)
+            density = total((tried - present).ravel(), 0) + log_prior(factor)
             accepted = jnp.log(test) < density - state[1]
             return jnp.where(accepted, factor, state[0]), jnp.where(accepted, density, state[1])
 
@@ -96,11 +92,10 @@ def _likelihood_update(model: Model) -> Update:
                 cells, predictor, candidates
             )
             # Differences from the present value keep a long float32 sum accurate.
-            return (densities - densities[-1:]).reshape(1, CANDIDATES, -1).sum(axis=2), nothing
+            return total((densities - densities[-1:]).reshape(1, CANDIDATES, -1), 2), nothing
 
-        own = slice_each(seed, priors, hypers[LIKELIHOOD], nothing[..., :1], evaluate, len(priors))[
-            0
-        ]
+        present = hypers[LIKELIHOOD]
+        own, _ = slice_each(seed, priors, present, nothing[..., :1], evaluate, len(priors))
         return now._replace(position=Position(effects, hypers | {LIKELIHOOD: own}))
 
     return update
