@@ -110,10 +110,10 @@ def example(family: str) -> Model:
 
 def _behind_design(truth: kernels.Categorical, family: str) -> kernels.Categorical:
     if family == "lie detector":
-        return kernels.Randomized(truth, *np.float32(designs.LieDetector((0.2, 0.8)).device))
+        return kernels.Randomized(truth, *np.float32(designs.LieDetector((0.2, 0.8)).randomization))
     if family == "forced nominal":
         forced = designs.Matrix.forced([0.05, 0.1, 0.2])
-        return kernels.Randomized(truth, np.float32(forced.device.base))
+        return kernels.Randomized(truth, np.float32(forced.randomization.base))
     return truth
 
 

@@ -19,7 +19,7 @@ from jaxrr.core.priors.precisions import Effects, Gaps, Hyper, Markov, PriorPrec
 from jaxrr.core.pytree import Leaf, pytree, register_if_new, static
 from jaxrr.core.terms import INTERCEPT, Multiplier, Term
 from jaxrr.errors import InputError
-from jaxrr.random.uniform import seeds, uniform_page
+from jaxrr.random.uniform import seeds, uniform
 
 LIKELIHOOD = "likelihood"  # where a position holds the likelihood's own hyperparameters
 
@@ -218,7 +218,7 @@ class Model:
                 unit = jnp.full(shapes.get(owner, (1, 1, 1)), 0.5, self.dtype)
                 if seed is not None and owner in shapes:
                     page = sum(map(len, hypers.values())) * self.waves * self.steps
-                    scatter = uniform_page(seed, page, unit.size, unit.dtype) - 0.5
+                    scatter = uniform(seed, page, unit.size, unit.dtype) - 0.5
                     unit += 0.6 * scatter.reshape(unit.shape)
                 hypers[owner][name] = hyperprior.from_unit(unit).astype(self.dtype)
         return Position(effects, hypers)

@@ -47,21 +47,21 @@ class TwoGroup(Design):
         vars(self)["p"] = checked
         _check_labels(checked)
         if len(checked) > 1:
-            check_identified(self.device)
+            check_identified(self.randomization)
 
     def chances_of_yes(self, p: np.ndarray, nuisance: float) -> tuple[Any, Any]:
         """Return P(yes) in each arm for those without the trait, and for those with it."""
         raise NotImplementedError
 
     @property
-    def device(self) -> Randomization:
+    def randomization(self) -> Randomization:
         p = np.array(list(self.p.values()))
         at_zero, at_one = (yes_or_no(*self.chances_of_yes(p, nuisance)) for nuisance in (0, 1))
         return Randomization(at_zero, at_one - at_zero)
 
     def arms(self, frame: pd.DataFrame) -> tuple[Randomization, np.ndarray]:
-        check_identified(self.device)
-        return self.device, _arm_of_rows(frame, self.arm, list(self.p))
+        check_identified(self.randomization)
+        return self.randomization, _arm_of_rows(frame, self.arm, list(self.p))
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class UnrelatedUnknown(TwoGroup):
         arm: the column that holds each row's label. Counts by arm need none.
     """
 
-    extra = "rate"
+    nuisance = "rate"
 
     def chances_of_yes(self, p: np.ndarray, nuisance: float) -> tuple[Any, Any]:
         return (1 - p) * nuisance, p + (1 - p) * nuisance
@@ -95,7 +95,7 @@ class LieDetector(TwoGroup):
         arm: the column that holds each row's label. Counts by arm need none.
     """
 
-    extra = "t"
+    nuisance = "t"
 
     def chances_of_yes(self, p: np.ndarray, nuisance: float) -> tuple[Any, Any]:
         return 1 - p, nuisance
@@ -114,7 +114,7 @@ class CheaterDetection(TwoGroup):
         arm: the column that holds each row's label. Counts by arm need none.
     """
 
-    extra = "compliance"
+    nuisance = "compliance"
 
     def chances_of_yes(self, p: np.ndarray, nuisance: float) -> tuple[Any, Any]:
         return p * nuisance, 1.0
@@ -140,23 +140,23 @@ class ByArm(Design):
         _check_labels(self.designs)
         for label, design in self.designs.items():
             check_design(design)
-            if len(design.device.base) > 1:
+            if len(design.randomization.base) > 1:
                 raise InputError(f"The arm {label!r} must have one device: give it one p.")
         if len({design.truths for design in self.designs.values()}) > 1:
             raise InputError("Every arm must have the same categories, in the same order.")
-        if len(nuisances := {design.extra for design in self.designs.values()} - {None}) > 1:
+        if len(nuisances := {design.nuisance for design in self.designs.values()} - {None}) > 1:
             raise InputError(
                 f"Arms may share one more unknown, not {listed(sorted(map(str, nuisances)))}."
             )
-        check_identified(self.device)
+        check_identified(self.randomization)
 
     @property
-    def device(self) -> Randomization:
-        return _stacked([design.device for design in self.designs.values()])
+    def randomization(self) -> Randomization:
+        return _stacked([design.randomization for design in self.designs.values()])
 
     @property
-    def extra(self) -> str | None:
-        return next((design.extra for design in self.designs.values() if design.extra), None)
+    def nuisance(self) -> str | None:
+        return next((design.nuisance for design in self.designs.values() if design.nuisance), None)
 
     @property
     def truths(self) -> tuple[Hashable, ...]:
@@ -167,7 +167,7 @@ class ByArm(Design):
         return dict(pair for design in self.designs.values() for pair in design.spellings.items())
 
     def arms(self, frame: pd.DataFrame) -> tuple[Randomization, np.ndarray]:
-        return self.device, _arm_of_rows(frame, self.arm, list(self.designs))
+        return self.randomization, _arm_of_rows(frame, self.arm, list(self.designs))
 
 
 class ByRow(Design):
@@ -192,7 +192,7 @@ class ByRow(Design):
         return f"ByRow({self.kind.__name__}{settings})"
 
     @property
-    def device(self) -> Randomization:
+    def randomization(self) -> Randomization:
         raise InputError(f"{self} has no device until it meets a table. Use ByArm without one.")
 
     @property
@@ -216,7 +216,7 @@ class ByRow(Design):
                 f"{self} finds {len(distinct):,} different devices, and takes 1 to"
                 f" {MOST_ARMS:,}. Check the columns, or round their probabilities."
             )
-        randomizations = [self.kind(**row).device for row in distinct.to_dict("records")]
+        randomizations = [self.kind(**row).randomization for row in distinct.to_dict("records")]
         arm = settings.groupby(list(settings), sort=False).ngroup()
         return _stacked(randomizations), arm.fillna(-1).to_numpy(int)
 

@@ -56,12 +56,12 @@ class Design:
         return re.sub(r"(?<=[=:( ])0\.\d{7,}\b", lambda found: f"{float(found[0]):.6g}", repr(self))
 
     @property
-    def device(self) -> Randomization:
+    def randomization(self) -> Randomization:
         """The design's `Randomization`, which holds P(answer | truth) for each arm."""
         raise NotImplementedError
 
     @property
-    def extra(self) -> str | None:
+    def nuisance(self) -> str | None:
         """The name of the nuisance parameter, or None if the design has none."""
         return None
 
@@ -89,7 +89,7 @@ class Design:
         Returns:
             The randomization, and the index of each row's arm in it, or -1 where that is missing.
         """
-        return self.device, np.zeros(len(frame), int)
+        return self.randomization, np.zeros(len(frame), int)
 
     def answers(self, column: pd.Series, coding: Mapping[Any, Any] | None = None) -> np.ndarray:
         """Convert a column of answers to indices, and refuse any that the design does not know.
@@ -147,13 +147,13 @@ class Design:
         Returns:
             P(answer | truth), shaped [arm, answer, truth].
         """
-        if self.extra is None:
-            return self.device.base
+        if self.nuisance is None:
+            return self.randomization.base
         if extra is None:
-            raise InputError(f"This design also depends on {self.extra!r}: give it as `extra`.")
+            raise InputError(f"This design also depends on {self.nuisance!r}: give it as `extra`.")
         if isinstance(extra, numbers.Real):
             probability("extra", extra)
-        return self.device.matrix(extra)
+        return self.randomization.matrix(extra)
 
 
 def yes_or_no(without_trait: ArrayLike, with_trait: ArrayLike) -> np.ndarray:

@@ -35,7 +35,7 @@ class Binary(Design):
         raise NotImplementedError
 
     @property
-    def device(self) -> Randomization:
+    def randomization(self) -> Randomization:
         slope, intercept = self.line
         base = yes_or_no(intercept, round(slope + intercept, 15))
         return Randomization(base, np.zeros_like(base))

@@ -53,7 +53,7 @@ class Matrix(Design):
         return cls((1 - forced.sum()) * np.eye(len(forced)) + forced[:, None], labels)
 
     @property
-    def device(self) -> Randomization:
+    def randomization(self) -> Randomization:
         base = np.array(self.chances)[None]
         return Randomization(base, np.zeros_like(base))
 

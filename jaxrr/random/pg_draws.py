@@ -19,7 +19,7 @@ from jaxrr.platforms import Tuning, by_tuning, tuned
 from jaxrr.random.pg_jumps import Line, add_jumps, lay_out
 from jaxrr.random.pg_series import LEAST_SHAPE, series
 from jaxrr.random.transforms import inverse_gaussian
-from jaxrr.random.uniform import normal_page, seeds, uniform_page
+from jaxrr.random.uniform import normal_page, seeds, uniform
 
 MOST_EXACT_SHAPE = 500.0  # a float32 total of many more jumps than this loses the small ones
 SHORT_CHUNK = 512  # of jumps; below this, going round the loop costs more than they do
@@ -148,7 +148,7 @@ def _draw_blocks(tuning: Tuning, key: Array, prepared: dict[Tuning, Block], z: A
 def _draw_block(seed: Array, block: Block, z: Array, chunk: int) -> Array:
     h, row_seed = block.h, seed[2]
     root = normal_page(row_seed, 0, h.size, h.dtype)
-    side = functools.partial(uniform_page, row_seed, 2, h.size, h.dtype)
+    side = functools.partial(uniform, row_seed, 2, h.size, h.dtype)
 
     def exact() -> Array:
         ratio, _ = inverse_gaussian(root, side(), h * _scale(z) / 2)

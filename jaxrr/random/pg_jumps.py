@@ -14,7 +14,7 @@ from jax import Array, lax
 from jax.typing import DTypeLike
 
 from jaxrr.random.transforms import centred_gamma
-from jaxrr.random.uniform import normal_page, uniform_page, word_page
+from jaxrr.random.uniform import normal_page, uniform, word_page
 
 DECAY = math.pi**2 / 2
 ENVELOPE = 0.983  # proposals for each unit of h; `jump` needs at least 0.98273
@@ -91,10 +91,10 @@ def add_jumps(seed: Array, line: Line, z: Array, totals: Array, chunk: int) -> A
         inside = jnp.where(stretch < left, 1, jnp.where(last, 0, left / stretch))
         slots = (start + _high_word(places, span)) >> tick_bits
         rows = line.owners.at[slots].get(**UNCHECKED).astype(jnp.int32)
-        size, chance = jump(uniform_page(seed[0], PAGES_PER_CHUNK * step + 1, chunk, z.dtype))
+        size, chance = jump(uniform(seed[0], PAGES_PER_CHUNK * step + 1, chunk, z.dtype))
         tilt = jnp.exp(-0.5 * size * z.at[rows].get(**UNCHECKED) ** 2)
         chance *= inside * line.fill.at[rows].get(**UNCHECKED) * tilt
-        kept = uniform_page(seed[0], PAGES_PER_CHUNK * step + 2, chunk, z.dtype) < chance
+        kept = uniform(seed[0], PAGES_PER_CHUNK * step + 2, chunk, z.dtype) < chance
         totals = totals.at[rows].add(jnp.where(kept, size, 0), **UNCHECKED)
         # Carried over, the words stay out of the gather's loop, which XLA does not vectorise.
         # Their idle dependence on the rows lets XLA write over the old words without a copy.
@@ -146,7 +146,7 @@ def _minus_log1m(value: Array) -> Array:
 def _waiting_time(seed: Array, step: Array, arrivals: int, dtype: DTypeLike) -> Array:
     """Gamma(arrivals): the time that so many arrivals take at unit rate."""
     if arrivals < 512:
-        return -jnp.log(uniform_page(seed, step, arrivals, dtype)).sum()
+        return -jnp.log(uniform(seed, step, arrivals, dtype)).sum()
     shape = jnp.asarray(arrivals, dtype)
     return shape + centred_gamma(normal_page(seed, 2 * step, 1, dtype)[0], shape)
 

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxrr.random.uniform import uniform_page
+from jaxrr.random.uniform import uniform
 
 MOST_ROUNDS = 128
 
@@ -50,7 +50,7 @@ def page_like(seed: Array, page: int | Array, like: Array) -> Array:
     Returns:
         One independent uniform for each element of `like`.
     """
-    return uniform_page(seed, page, like.size, like.dtype).reshape(like.shape)
+    return uniform(seed, page, like.size, like.dtype).reshape(like.shape)
 
 
 def as_floats(*arrays: jax.typing.ArrayLike) -> list[Array]:

@@ -26,7 +26,7 @@ def uniforms(key: Array, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     Returns:
         An array of that shape, with no element equal to 0 or 1.
     """
-    return uniform_page(seeds(key), 0, math.prod(shape), dtype).reshape(shape)
+    return uniform(seeds(key), 0, math.prod(shape), dtype).reshape(shape)
 
 
 def seeds(key: Array, shape: tuple[int, ...] = ()) -> Array:
@@ -87,7 +87,7 @@ def word_page(seed: Array, page: int | Array, size: int) -> Array:
     return (word ^ (word >> 14)) + position
 
 
-def uniform_page(seed: Array, page: int | Array, size: int, dtype: DTypeLike) -> Array:
+def uniform(seed: Array, page: int | Array, size: int, dtype: DTypeLike) -> Array:
     """Draw one page of independent uniforms on (0, 1).
 
     Near 0 the values come in steps of 2⁻³¹ in float32 and 2⁻⁶³ in float64, where the low bits come
@@ -120,7 +120,7 @@ def normal_page(seed: Array, page: int | Array, size: int, dtype: DTypeLike) -> 
     Returns:
         A vector of length `size`.
     """
-    radius = jnp.sqrt(-2 * jnp.log(uniform_page(seed, page, size, dtype)))
+    radius = jnp.sqrt(-2 * jnp.log(uniform(seed, page, size, dtype)))
     return radius * _sine(math.pi / 2 * _signed_page(seed, page + 1, size, dtype))
 
 

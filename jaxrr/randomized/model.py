@@ -35,14 +35,14 @@ def describe(design: Design, randomization: Randomization, prior: Any) -> Model:
 
     A Beta prior is given as (a, b), and is kept in the order of the truths, as (b, a).
     """
-    if design.extra == "compliance":
+    if design.nuisance == "compliance":
         cheating, complying = randomization.matrix(0), randomization.matrix(1)
         matrix = np.stack([complying[..., 1], complying[..., 0], cheating[..., 0]], -1)
         return Model(matrix, _checked(prior, 3), ("pi", "honest_no", "cheaters"))
-    if design.extra is not None:
+    if design.nuisance is not None:
         corners = np.stack([randomization.matrix(0), randomization.matrix(1)], -1)
         matrix = corners.reshape(*corners.shape[:2], 4)
-        return Model(matrix, _checked(prior, 2)[::-1], ("pi", design.extra), square=True)
+        return Model(matrix, _checked(prior, 2)[::-1], ("pi", design.nuisance), square=True)
     if design.truths == (0, 1):
         return Model(randomization.base, _checked(prior, 2)[::-1], ("pi",))
     names = tuple(f"pi[{label}]" for label in design.truths)

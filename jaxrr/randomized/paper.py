@@ -117,7 +117,7 @@ def _simulate(p: float, surveys: int, generator: np.random.Generator) -> pd.Data
     truth = generator.random(surveys)
     yes = generator.binomial(50, p * truth + (1 - p) * (1 - truth))
     counts = yes_and_no(yes, 50)[:, None]
-    model = describe(Warner(p), Warner(p).device, prior=1)
+    model = describe(Warner(p), Warner(p).randomization, prior=1)
     exact = {name: one[:, 0] for name, one in ExactPosterior(counts, model).summary(0.95).items()}
     found = {}
     for method in METHODS:

@@ -56,8 +56,8 @@ def standard_error(
     matrix, shares = _binary_matrix(design, nuisance), _shares(prevalence, 2)
     yes = matrix[:, 1] @ shares
     changes = [matrix[:, 1] @ [-1, 1]]
-    if design.extra:
-        changes.append(design.device.slope[:, 1] @ shares)
+    if design.nuisance:
+        changes.append(design.randomization.slope[:, 1] @ shares)
     weights = n / len(matrix) / np.maximum(yes * (1 - yes), 1e-12)
     information = np.array(changes) * weights @ np.transpose(changes)
     # The second unknown costs nothing where it does not move the answers.
@@ -195,7 +195,7 @@ def _first(holds: Callable[[np.ndarray], np.ndarray], high: np.ndarray) -> np.nd
 
 def _binary_matrix(design: Design, nuisance: float | None) -> np.ndarray:
     check_design(design)
-    check_identified(design.device)
+    check_identified(design.randomization)
     if len(design.truths) > 2:
         raise InputError("Power and sample size are for a yes-or-no trait, not several categories.")
     return design.matrix(nuisance)

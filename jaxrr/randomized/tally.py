@@ -55,13 +55,13 @@ def from_totals(yes: Any, n: Any, design: Design) -> Tally:
     """Tally the numbers who said yes and who answered. A Series gives its labels to the groups."""
     _check_yes_or_no(design)
     _check_arms_unlabelled(yes, design)
-    return _from_array(yes_and_no(yes, n), design.device, getattr(yes, "index", None))
+    return _from_array(yes_and_no(yes, n), design.randomization, getattr(yes, "index", None))
 
 
 def from_counts(counts: Any, design: Design, missing: Missing) -> Tally:
     """Tally counts of each answer, which are labelled or else in the design's order."""
     if not isinstance(counts, Mapping | pd.Series | pd.DataFrame):
-        return _from_array(_whole("counts", counts), design.device, None)
+        return _from_array(_whole("counts", counts), design.randomization, None)
     _check_arms_unlabelled(counts, design)
     groups = counts.index if isinstance(counts, pd.DataFrame) else None
     values = list(counts.values()) if isinstance(counts, Mapping) else counts
@@ -69,8 +69,8 @@ def from_counts(counts: Any, design: Design, missing: Missing) -> Tally:
         pd.DataFrame({"counts": list(counts.keys())}, dtype=object), missing=missing
     )
     places, each = design.answers(labelled["counts"]), _whole("counts", values)
-    answered = each @ (places[:, None] == np.arange(design.device.base.shape[1]))
-    tally = _from_array(answered, design.device, groups)
+    answered = each @ (places[:, None] == np.arange(design.randomization.base.shape[1]))
+    tally = _from_array(answered, design.randomization, groups)
     return tally._replace(missing=np.atleast_1d(each @ (places < 0)).astype(int))
 
 
@@ -103,7 +103,7 @@ def from_answers(
     )
     # The arms of a two-group design are samples of their own. Other arms are parts of one sample,
     # and scaling each alone would undo the weighting between them.
-    together = 1 if design.extra else rows.shape[1]
+    together = 1 if design.nuisance else rows.shape[1]
     counts = counts.reshape(samples // together, -1)
     totals = np.maximum(counts.sum(1), 1e-300)
     sizes = effective_size(weight, sample // together, len(counts), people[valid])
@@ -206,7 +206,7 @@ def _check_no_totals(frame: pd.DataFrame, equals_the_rest: np.ndarray) -> None:
 
 
 def _check_arms_unlabelled(counts: Any, design: Design) -> None:
-    if isinstance(counts, pd.Series | pd.DataFrame) and len(design.device.base) > 1:
+    if isinstance(counts, pd.Series | pd.DataFrame) and len(design.randomization.base) > 1:
         raise InputError(
             "Give counts by arm as lists in the design's order, or as columns of a table that also"
             " has the arm: prevalence(table, yes='yes', n='n', ...)."

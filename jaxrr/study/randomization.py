@@ -15,9 +15,9 @@ def check_device(roles: Roles) -> None:
     """Refuse a randomized-response design that a study cannot simulate."""
     if roles.design is None:
         return
-    if roles.design.extra is not None:
+    if roles.design.nuisance is not None:
         raise InputError(
-            f"A study must know its whole device, and {roles.design.extra!r} is unknown in "
+            f"A study must know its whole device, and {roles.design.nuisance!r} is unknown in "
             f"{roles.design}. Give a design with one unknown, or a ByArm of such designs."
         )
     if roles.trials is not None or roles.coding is not None:

@@ -9,6 +9,7 @@ from scipy import linalg
 
 from jaxrr import kernels, platforms
 from jaxrr.core.priors import graph
+from jaxrr.errors import InputError
 from jaxrr.kernels import INTERCEPT, Cells, Factor, Model, Multiplier, Position, Term
 from jaxrr.kernels.gibbs import pseudo_data
 from jaxrr.kernels.quadratic import expand, solve
@@ -276,3 +277,10 @@ def test_nested_factors_are_eliminated_together_and_crossed_ones_take_turns():
     crossed = turns(sized(terms, index | {"person": rng.integers(9000, size=len(people))}))
     parts = [{term.name for term in part.terms} for part in crossed]
     assert parts == [{"mean", "cluster", "area"}, {"mean", "person"}]
+
+
+def test_a_map_too_large_to_factorize_is_refused_before_it_is_scaled():
+    grid = np.arange(400 * 400).reshape(400, 400)
+    pairs = [np.c_[side[:-1].ravel(), side[1:].ravel()] for side in (grid, grid.T)]
+    with pytest.raises(InputError, match="160,000 areas, and is 400 areas across"):
+        kernels.Graph.of(grid.size, np.concatenate(pairs))

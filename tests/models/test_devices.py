@@ -224,7 +224,9 @@ def test_a_previous_randomized_answer_is_no_covariate():
 def test_the_device_follows_the_order_of_the_stick():
     structure = prepared("three ~ 1", table(), family="nominal", design=THREE)[1]
     assert structure.order == (2, 1, 0)
-    np.testing.assert_array_equal(structure.model.family.base, THREE.device.base[:, ::-1, ::-1])
+    np.testing.assert_array_equal(
+        structure.model.family.base, THREE.randomization.base[:, ::-1, ::-1]
+    )
 
 
 def test_answers_may_be_spelled_or_coded():

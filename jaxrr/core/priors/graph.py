@@ -5,10 +5,12 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxrr.core.pytree import Leaf, pytree, static
+from jaxrr.errors import InputError
 
 # Relative to the diagonal. It lets float32 factorize a part of the map that has no data, and takes
 # about 1% from the variance of the smoothest pattern of 3,000 areas.
 RIDGE = 2e-6
+MOST_BAND_WORK = 1e10  # areas × the square of the band's width: a square grid of 100,000 areas
 LEAST_BAND = 32  # narrower bands would only make more calls to LAPACK
 
 
@@ -51,6 +53,11 @@ class Graph:
         order = csgraph.reverse_cuthill_mckee((upper + upper.T).tocsr(), symmetric_mode=True)
         reach = int(np.abs(np.diff(np.argsort(order)[edges], axis=1)).max(initial=LEAST_BAND))
         width = -(-areas // max(areas // reach, 1))
+        if areas * width**2 > MOST_BAND_WORK:
+            raise InputError(
+                f"The map is too large for a spatial field: it has {areas:,} areas, and is "
+                f"{width:,} areas across. Use larger areas, or leave out the adjacency."
+            )
         bands = np.pad(order, (0, -areas % width), constant_values=-1).reshape(-1, width)
         variances = _marginal_variances(csgraph.laplacian(upper + upper.T), part, order, width)
         scale = np.exp(np.bincount(part, np.log(variances.clip(1e-12))) / np.bincount(part))

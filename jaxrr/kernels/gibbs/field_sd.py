@@ -17,7 +17,7 @@ from jaxrr.linalg.cholesky import product
 from jaxrr.linalg.field import Bands, eliminate_field
 from jaxrr.linalg.solver import Eliminated, Tree
 from jaxrr.platforms import unbatched_on_cpu
-from jaxrr.random.uniform import uniform_page
+from jaxrr.random.uniform import uniform
 
 PROPOSALS = 3
 # Steps in the logit of the unit interval are spread evenly over the logs of these. The best is
@@ -65,7 +65,7 @@ def _metropolis(
         return (evidence - field.log_root + sum(densities) + jacobian).astype(dtype)
 
     def attempt(number: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-        size, side, test = uniform_page(seed, number, 3 * len(priors), dtype).reshape(3, -1)
+        size, side, test = uniform(seed, number, 3 * len(priors), dtype).reshape(3, -1)
         step = shortest * (LONGEST_STEP / shortest) ** size * jnp.where(side < 0.5, -1, 1)
         # The first round stays where it is, and so finds the present density.
         tried = state[0] + jnp.where(number > 0, step, 0)

@@ -30,6 +30,7 @@ class Evidence(NamedTuple):
 
     @classmethod
     def of(cls, linear: Effects, precision: Float[Array, "wave step column column"]) -> "Evidence":
+        """Split a dense precision into its diagonal and the rest."""
         rest = jnp.where(jnp.eye(linear.shape[2], dtype=bool), 0, precision)
         return cls(linear, jnp.maximum(jnp.diagonal(precision, axis1=2, axis2=3), 0), rest)
 

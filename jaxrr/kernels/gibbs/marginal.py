@@ -16,7 +16,7 @@ from jaxrr.core.terms import Term
 from jaxrr.kernels.gibbs.pseudo_data import Drawn, Update
 from jaxrr.kernels.gibbs.slices import CANDIDATES, slice_each
 from jaxrr.linalg.cholesky import total
-from jaxrr.random.uniform import uniform_page
+from jaxrr.random.uniform import uniform
 
 MANY_EFFECTS = 500  # in a term whose sd the latent variables would hold back
 RESCALINGS = 2
@@ -59,7 +59,7 @@ def _rescaling(model: Model, term: Term) -> Update:
             return jnp.sum(prior.log_density(unit) + jnp.log(jnp.abs(slope))).astype(model.dtype)
 
         def attempt(number: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-            size, side, test = uniform_page(seed, number, 3, model.dtype)
+            size, side, test = uniform(seed, number, 3, model.dtype)
             step = (SHORTEST_STEP + size * (LONGEST_STEP - SHORTEST_STEP)) / count**0.5
             factor = state[0] * jnp.exp(jnp.where(side < 0.5, -step, step))
             tried = model.family.log_density(cells, predictor + (factor - 1) * part, own)

@@ -19,7 +19,7 @@ from jaxrr.core.priors.precisions import Effects, Markov
 from jaxrr.core.terms import INTERCEPT, Term
 from jaxrr.linalg.cholesky import product
 from jaxrr.linalg.design_matrix import DesignMatrix, Rows
-from jaxrr.random.uniform import seeds_from, uniform_page
+from jaxrr.random.uniform import seeds_from, uniform
 
 # In standard deviations. Never proposing a short step nearly doubles a random walk's efficiency
 # (Yang and Rodríguez, 2013).
@@ -84,7 +84,7 @@ def _moves(design: DesignMatrix, trials: Rows, successes: Rows, term: Term) -> M
     turns = jnp.sum(rarity.min() < jnp.array(limits, model.dtype))
 
     def move(seed: Array, turn: Array, present: Effects, logits: Rows) -> tuple[Effects, Rows]:
-        signed, test, race = uniform_page(seed, turn, 3 * sd.size, model.dtype).reshape(3, *shape)
+        signed, test, race = uniform(seed, turn, 3 * sd.size, model.dtype).reshape(3, *shape)
         length = SHORTEST_STEP + (LONGEST_STEP - SHORTEST_STEP) * jnp.abs(2 * signed - 1)
         shift = change = sd * jnp.where(signed < 0.5, -length, length)
         if values is not None:

@@ -8,7 +8,7 @@ from jaxtyping import Array, Float
 
 from jaxrr.core.priors.hyperpriors import Hyperprior
 from jaxrr.core.priors.precisions import Hyper
-from jaxrr.random.uniform import uniform_page
+from jaxrr.random.uniform import uniform
 
 CANDIDATES = 16  # one vector register, and enough shrinking for a slice a thousandth wide
 EDGE = 1e-6  # keeps variances and their inverses finite in float32
@@ -46,9 +46,7 @@ def slice_each(
 
     def move(number: Array, state: tuple[Array, Tried]) -> tuple[Array, Tried]:
         coordinate = number % len(priors)
-        uniforms = uniform_page(seed, number, CANDIDATES * groups, effects.dtype).reshape(
-            -1, groups
-        )
+        uniforms = uniform(seed, number, CANDIDATES * groups, effects.dtype).reshape(-1, groups)
         points = _shrinking(uniforms[1:], state[0][coordinate, :, 0])
         chosen = jnp.arange(len(priors))[:, None, None] == coordinate
         units = jnp.where(chosen, points[None], state[0])
@@ -69,9 +67,9 @@ def _shrinking(uniforms: Array, start: Float[Array, " group"]) -> Float[Array, "
     start is the last of them, and is always in the slice.
     """
 
-    def shrink(bounds: tuple[Array, Array], uniform: Array) -> tuple[tuple[Array, Array], Array]:
+    def shrink(bounds: tuple[Array, Array], share: Array) -> tuple[tuple[Array, Array], Array]:
         low, high = bounds
-        point = low + uniform * (high - low)
+        point = low + share * (high - low)
         return (jnp.where(point < start, point, low), jnp.where(point < start, high, point)), point
 
     whole = (jnp.full_like(start, EDGE), jnp.full_like(start, 1 - EDGE))

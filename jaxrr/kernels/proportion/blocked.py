@@ -17,7 +17,7 @@ from jaxrr.kernels.proportion.posterior import (
     chance_of_trait,
     from_totals,
 )
-from jaxrr.random.uniform import seeds, uniform_page
+from jaxrr.random.uniform import seeds, uniform
 
 Ratio = Callable[[Array], tuple[Array, Array]]
 
@@ -42,7 +42,7 @@ def proportion_blocked(counts: Counts, matrix: Matrix, prior: Prior) -> Sampling
 
     def step(key: PRNGKeyArray, state: BlockedState) -> tuple[BlockedState, LatentCounts]:
         seed = seeds(key, (3,))
-        uniform = uniform_page(seed[2], 0, len(sizes), sizes.dtype)
+        uniforms = uniform(seed[2], 0, len(sizes), sizes.dtype)
 
         def update(cell: Array, carriers: Array) -> Array:
             size, (without, with_trait) = sizes[cell], chances[cell]
@@ -53,7 +53,7 @@ def proportion_blocked(counts: Counts, matrix: Matrix, prior: Prior) -> Sampling
                 """P(k + 1) : P(k), for P(k) ∝ C(size, k)·odds^k·Γ(a + k)·Γ(b + size − k)."""
                 return with_trait * (size - k) * (a + k), without * (k + 1) * (b + (size - k - 1))
 
-            return carriers.at[cell].set(_draw_count(uniform[cell], ratio, size))
+            return carriers.at[cell].set(_draw_count(uniforms[cell], ratio, size))
 
         carriers = lax.fori_loop(0, len(sizes), update, state.carriers.ravel())
         carriers = carriers.reshape(counts.shape)
@@ -63,7 +63,7 @@ def proportion_blocked(counts: Counts, matrix: Matrix, prior: Prior) -> Sampling
     return SamplingAlgorithm(init, step)
 
 
-def _draw_count(uniform: Array, ratio: Ratio, size: Array) -> Array:
+def _draw_count(share: Array, ratio: Ratio, size: Array) -> Array:
     """Inversion on 0..size, outward from the mode: nothing overflows, and it costs a few SDs."""
     mode = _mode(ratio, size)
     negligible = jnp.finfo(size.dtype).eps ** 0.75 * 1e-3
@@ -87,7 +87,7 @@ def _draw_count(uniform: Array, ratio: Ratio, size: Array) -> Array:
         return total, jnp.where(total - lower < target, mode - reach, mode + reach)
 
     total, _ = walk(jnp.inf * jnp.ones_like(mode))
-    return jnp.clip(walk(uniform * total)[1], 0, size)
+    return jnp.clip(walk(share * total)[1], 0, size)
 
 
 def _mode(ratio: Ratio, size: Array) -> Array:

@@ -35,7 +35,7 @@ def check_answers(design: Design, randomization: Randomization, records: Records
     answered = counts[0].any(axis=1)
     check_arms_answered(randomization, answered)
     matrix = describe(design, randomization, prior=1).matrix
-    tests = [np.arange(len(matrix))] if design.extra else list(np.argwhere(answered))
+    tests = [np.arange(len(matrix))] if design.nuisance else list(np.argwhere(answered))
     level, where = misfit_level(len(tests)), " in one of its arms" if len(tests) > 1 else ""
     for arms in tests:
         if fit_p_values(counts[:, arms], matrix[arms])[0] < level:

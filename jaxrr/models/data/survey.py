@@ -100,7 +100,7 @@ def read_survey(data: Any, roles: Roles, truths: bool = False) -> Survey:
     encoding = replace(encoding, terms=tuple(roles.terms), bases=bases)
     if roles.design is not None:
         randomization, index["arm"] = bind_design(roles.design, frame)
-        text, nuisance = str(roles.design), roles.design.extra
+        text, nuisance = str(roles.design), roles.design.nuisance
         encoding = replace(encoding, randomization=randomization, design=text, nuisance=nuisance)
 
     units = None if roles.unit is None else _units(table[roles.unit])
