@@ -1,5 +1,7 @@
 """Averaging over groups, against sums over a great many effects."""
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
@@ -100,3 +102,15 @@ def test_a_withheld_group_with_slopes_is_drawn_or_averaged_over(tmp_path):
     people = CELLS.loc[CELLS.index.repeat(300)].assign(id=range(900))
     drawn = loaded.poststratify(people, by="x")
     np.testing.assert_allclose(drawn["estimate"], averaged["estimate"], atol=0.005)
+
+
+def test_a_nominal_likelihood_of_ones_own_is_not_averaged_as_if_it_broke_a_stick():
+    class Softmax(jaxrr.kernels.Categorical):
+        separate = True
+
+        def probabilities(self, logits):
+            return jax.nn.softmax(jnp.concatenate([logits, 0 * logits[:1]]), axis=0)
+
+    fit = invented_fit("y ~ (1 | g)", SURVEY, family=Softmax(), cluster="g")
+    with pytest.raises(jaxrr.InputError, match="'g_effects' cannot be averaged over.*Softmax"):
+        fit.poststratify(CELLS)

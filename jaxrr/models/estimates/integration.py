@@ -9,6 +9,8 @@ import pandas as pd
 from scipy.special import poch, stdtrit
 
 from jaxrr.core.integration import Quadrature, Roots
+from jaxrr.core.likelihoods.base import Likelihood
+from jaxrr.core.likelihoods.categorical import StickBreaking
 from jaxrr.core.model import Model, Position
 from jaxrr.core.priors.correlated import Correlated
 from jaxrr.core.priors.independent import StudentT
@@ -82,6 +84,18 @@ def without_groups(structure: Structure, factors: Collection[str]) -> Structure:
     kept = {name: one for name, one in model.factors.items() if name not in factors}
     model = replace(model, terms=terms, factors=kept)
     return replace(structure, encoding=structure.encoding.without_groups(factors), model=model)
+
+
+def check_likelihood_averages(likelihood: Likelihood, terms: Sequence[Term]) -> None:
+    """Refuse the likelihoods whose mean over these terms' effects the rules would get wrong."""
+    # The kernel averages each step's logistic chance alone, which only stick-breaking allows.
+    chances = getattr(type(likelihood), "probabilities", None)
+    if likelihood.separate and chances is not StickBreaking.probabilities:
+        raise InputError(
+            f"The effects in {listed([term.name for term in terms])} cannot be averaged over, "
+            f"since {type(likelihood).__name__} has its own for each step. Give the table their "
+            "columns, with many new labels for a mean over them, or use family='nominal'."
+        )
 
 
 def integration_over(terms: Sequence[Term], draws: Position, model: Model) -> Integration:

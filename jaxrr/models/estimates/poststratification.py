@@ -11,7 +11,11 @@ from jaxrr.errors import InputError, listed
 from jaxrr.models.data.encoding import Encoding, Located
 from jaxrr.models.data.sample_sizes import SampleSizes
 from jaxrr.models.estimates.domains import RESULT_COLUMNS, Domains
-from jaxrr.models.estimates.integration import integration_over, without_groups
+from jaxrr.models.estimates.integration import (
+    check_likelihood_averages,
+    integration_over,
+    without_groups,
+)
 from jaxrr.models.estimates.prediction import extended, lay_out, predict, with_own_noise
 from jaxrr.models.inference.labelling import previous_labels
 from jaxrr.models.inference.posterior import Posterior, thinned
@@ -149,6 +153,7 @@ def domain_parts(
     structure, effects = extended(structure, kept, cells, rng)
     integration = None
     if averaged:
+        check_likelihood_averages(structure.likelihood, averaged)
         integration = integration_over(averaged, kept, structure.with_values(cells.values))
     start, draws = 0, len(next(iter(effects.values())))
     for part in lay_out(structure, cells, counts, domains, draws):
