@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 import jaxrr
 from jaxrr.cli import app
 from jaxrr.models.estimates import integration
+from tests.models.own_parts import Poisson
 from tests.models.small_fits import invented_fit
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxrr.errors.MixingWarning")
@@ -114,3 +115,16 @@ def test_a_nominal_likelihood_of_ones_own_is_not_averaged_as_if_it_broke_a_stick
     fit = invented_fit("y ~ (1 | g)", SURVEY, family=Softmax(), cluster="g")
     with pytest.raises(jaxrr.InputError, match="'g_effects' cannot be averaged over.*Softmax"):
         fit.poststratify(CELLS)
+
+
+def test_heavy_tails_are_averaged_over_only_where_the_mean_exists():
+    class Linear(Poisson):
+        def moments(self, predictor, hyper):
+            return predictor, 1 + 0 * predictor
+
+    settings = {"priors": {"g_effects": "student_t(3)"}, "cluster": "g"}
+    with pytest.raises(jaxrr.InputError, match="mean of Poisson is infinite"):
+        invented_fit("y ~ (1 | g)", SURVEY, family=Poisson(), **settings).predict(CELLS)
+    fit = invented_fit("y ~ (1 | g)", SURVEY, family=Linear(), **settings)
+    intercept = fit.posterior.variables["Intercept"].draws.mean()
+    np.testing.assert_allclose(fit.predict(CELLS)["estimate"], intercept, atol=1e-4)

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple, cast
 
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from scipy.special import poch, stdtrit
@@ -11,7 +12,7 @@ from scipy.special import poch, stdtrit
 from jaxrr.core.integration import Quadrature, Roots
 from jaxrr.core.likelihoods.base import Likelihood
 from jaxrr.core.likelihoods.categorical import StickBreaking
-from jaxrr.core.model import Model, Position
+from jaxrr.core.model import Model, Position, likelihood_hyper
 from jaxrr.core.priors.correlated import Correlated
 from jaxrr.core.priors.independent import StudentT
 from jaxrr.core.priors.precisions import Markov
@@ -86,7 +87,9 @@ def without_groups(structure: Structure, factors: Collection[str]) -> Structure:
     return replace(structure, encoding=structure.encoding.without_groups(factors), model=model)
 
 
-def check_likelihood_averages(likelihood: Likelihood, terms: Sequence[Term]) -> None:
+def check_likelihood_averages(
+    likelihood: Likelihood, terms: Sequence[Term], draws: Position
+) -> None:
     """Refuse the likelihoods whose mean over these terms' effects the rules would get wrong."""
     # The kernel averages each step's logistic chance alone, which only stick-breaking allows.
     chances = getattr(type(likelihood), "probabilities", None)
@@ -96,6 +99,19 @@ def check_likelihood_averages(likelihood: Likelihood, terms: Sequence[Term]) -> 
             f"since {type(likelihood).__name__} has its own for each step. Give the table their "
             "columns, with many new labels for a mean over them, or use family='nominal'."
         )
+    heavy = [term.name for term in terms if not term.prior.gaussian]
+    if heavy and not likelihood.categorical and _grows_exponentially(likelihood, draws):
+        raise InputError(
+            f"The effects in {listed(heavy)} cannot be averaged over: under Student's t, the mean "
+            f"of {type(likelihood).__name__} is infinite, as it is with any log link. Give the "
+            "table their columns, or fit them with a normal prior."
+        )
+
+
+def _grows_exponentially(likelihood: Likelihood, draws: Position) -> bool:
+    hyper = {name: one[0] for name, one in likelihood_hyper(draws.hypers).items()}
+    far = jnp.array([[-FARTHEST_T, FARTHEST_T]], jnp.float32)
+    return not np.isfinite(likelihood.moments(far, hyper)[0]).all()
 
 
 def integration_over(terms: Sequence[Term], draws: Position, model: Model) -> Integration:

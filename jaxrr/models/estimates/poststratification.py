@@ -153,7 +153,7 @@ def domain_parts(
     structure, effects = extended(structure, kept, cells, rng)
     integration = None
     if averaged:
-        check_likelihood_averages(structure.likelihood, averaged)
+        check_likelihood_averages(structure.likelihood, averaged, kept)
         integration = integration_over(averaged, kept, structure.with_values(cells.values))
     start, draws = 0, len(next(iter(effects.values())))
     for part in lay_out(structure, cells, counts, domains, draws):
