@@ -128,3 +128,10 @@ def test_heavy_tails_are_averaged_over_only_where_the_mean_exists():
     fit = invented_fit("y ~ (1 | g)", SURVEY, family=Linear(), **settings)
     intercept = fit.posterior.variables["Intercept"].draws.mean()
     np.testing.assert_allclose(fit.predict(CELLS)["estimate"], intercept, atol=1e-4)
+
+
+def test_averaging_over_people_whose_previous_answers_are_known_is_warned_of():
+    panel = SURVEY.assign(id=SURVEY.index // 3, wave=SURVEY.index % 3)
+    fit = invented_fit("yes ~ (1 | id)", panel, unit="id", time="wave")
+    with pytest.warns(jaxrr.errors.DataWarning, match="differ too little by previous answer"):
+        fit.poststratify(CELLS.assign(previous=True))
