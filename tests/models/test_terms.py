@@ -191,3 +191,8 @@ def test_a_study_takes_slopes_in_nested_groups():
     study = jaxrr.simulate(formula, data, area="area", fraction=0.5, replicates=2)
     assert list(study.metrics.index) == ["direct", "default"]
     assert study.metrics.loc["default", "mse"] < 0.03
+
+
+def test_a_nominal_answer_takes_no_offset():
+    with pytest.raises(jaxrr.InputError, match=r"offset\(o\)' has no meaning for a nominal"):
+        jaxrr.fit("y ~ offset(o)", table(), "nominal")

@@ -96,6 +96,12 @@ def read_survey(data: Any, roles: Roles, truths: bool = False) -> Survey:
         _check_size(roles.time, len(waves), MOST_WAVES, "waves", "Round it to weeks or months.")
         index["wave"] = waves.codes(frame[roles.time])
     family, categories = _response(frame[formula.response], roles, truths)
+    if formula.offsets and family.response is Response.NOMINAL:
+        raise InputError(
+            f"{listed(formula.offsets)} has no meaning for a nominal answer, where it would favour "
+            "whichever category each step takes first. Enter it as a covariate, or for two "
+            "categories use family='binary'."
+        )
     encoding = Encoding(family, covariates, categories, roles.time, waves, groups, edges)
     encoding = replace(encoding, terms=tuple(roles.terms), bases=bases)
     if roles.design is not None:
