@@ -78,14 +78,25 @@ def notes_on_numbers(name: str, values: np.ndarray, smoothed: bool) -> list[str]
                 f"{found[-1]:.0f}) and enters as one slope. If they are codes for categories, "
                 f"write factor({quoted(name)})."
             )
-    if values.min() in _MISSING_CODES:
-        negative = np.unique(values[values < 0])
-        if np.isin(negative, _MISSING_CODES).all():
-            notes.append(
-                f"{name!r} has {listed(negative.astype(int))}, used here as a number. If it stands "
-                "for no answer, declare it missing."
-            )
-    return notes
+    return notes + notes_on_missing_codes(name, values)
+
+
+def notes_on_missing_codes(name: str, values: np.ndarray) -> list[str]:
+    """Return a note if the only negative values are like -99.
+
+    Args:
+        name: The name of a column that enters as it is.
+        values: Its value in each pattern.
+    """
+    if values.min() not in _MISSING_CODES:
+        return []
+    negative = np.unique(values[values < 0])
+    if not np.isin(negative, _MISSING_CODES).all():
+        return []
+    return [
+        f"{name!r} has {listed(negative.astype(int))}, used here as a number. If it stands for no "
+        "answer, declare it missing."
+    ]
 
 
 def rounded_ranges(table: pd.DataFrame, names: Iterable[str]) -> dict[str, list[float]]:

@@ -10,6 +10,7 @@ import pandas as pd
 from jaxrr.errors import InputError, listed
 from jaxrr.formulas.checks import (
     MOST_LEVELS,
+    notes_on_missing_codes,
     notes_on_numbers,
     refuse_many_levels,
     refuse_numbers_as_text,
@@ -18,7 +19,7 @@ from jaxrr.formulas.checks import (
 from jaxrr.formulas.codebooks import learn_codebooks, recoded
 from jaxrr.formulas.collinearity import refuse_collinear
 from jaxrr.formulas.columns import empty_cells
-from jaxrr.formulas.expressions import Column, column_roles, columns_in
+from jaxrr.formulas.expressions import Call, Column, column_roles, columns_in
 from jaxrr.formulas.inputs import Input, naming_failures
 from jaxrr.formulas.layout import Layout, Values
 from jaxrr.formulas.parsing import Formula, parse
@@ -285,6 +286,10 @@ def _notes(
         if isinstance(one.expression, Column) and one.levels is None
         for note in notes_on_numbers(label, values[label][:, 0], label in smoothed)
     ]
+    for label in formula.offsets:
+        match inputs[label].expression:
+            case Call(arguments=(Column(name),)) if name not in inputs:
+                notes += notes_on_missing_codes(name, values[label][:, 0])
     return notes + [
         f"No row has {listed(cells)}, so there the interaction {term} rests on its prior."
         for term, cells in empty.items()

@@ -196,3 +196,10 @@ def test_a_study_takes_slopes_in_nested_groups():
 def test_a_nominal_answer_takes_no_offset():
     with pytest.raises(jaxrr.InputError, match=r"offset\(o\)' has no meaning for a nominal"):
         jaxrr.fit("y ~ offset(o)", table(), "nominal")
+
+
+def test_a_code_for_no_answer_in_an_offset_is_pointed_out():
+    data = pd.DataFrame({"o": [1.0, 2, 3, -99]})
+    for formula in ("y ~ offset(o)", "y ~ o + offset(o)"):
+        assert sum("'o' has -99" in note for note in Covariates.learn(formula, data).notes) == 1
+    assert Covariates.learn("y ~ offset(o)", data[:3]).notes == []
