@@ -67,8 +67,8 @@ def test_clusters_are_averaged_over_unasked_and_other_groups_only_when_named(tmp
     fit = invented_fit("yes ~ x + (1 | area/g) + (1 | h)", SURVEY, area="area", cluster="g")
     with pytest.raises(jaxrr.InputError, match="no column 'h'.*integrate='h' or --integrate h"):
         fit.poststratify(CELLS)
-    for name in ("area", "x"):
-        with pytest.raises(jaxrr.InputError, match="must name groups"):
+    for name in ("area", "x", True):
+        with pytest.raises(jaxrr.InputError, match="must name (a )?group"):
             fit.poststratify(CELLS, integrate=name)
     table = fit.poststratify(CELLS, by="area", integrate="h")
     assert list(table["sample_size"][::2]) == [sum(SURVEY["area"] == at) for at in (0, 1)]

@@ -223,6 +223,7 @@ def changed(base, *arguments, **members):
         ({"formula": "interviewer ~ x"}, "finite numbers"),
         ({"priors": {"sigma": stats.halfnorm()}}, "cannot be scipy's"),
         ({"priors": {"sigma": Floored(1)}}, "Hyperprior for a hyperparameter"),
+        ({"priors": {"area_effects": Floored}}, "is the class Floored"),
         ({"priors": {"x": Floored(1)}}, "whole set of effects"),
         ({"priors": {"area_effects": kernels.HalfNormal(1.0)}}, "cannot be jaxrr's HalfNormal"),
         ({"priors": {"area_effects": changed(kernels.Prior)}}, "Mine must define precision"),

@@ -52,6 +52,8 @@ def integrated_factors(
         sampled: the columns of the unit and the cluster, which a population need not have.
         what: the table's name, for messages.
     """
+    if not (isinstance(integrate, str | None) or pd.api.types.is_list_like(integrate)):
+        raise InputError(f"`integrate` must name a group or list several, not {integrate!r}.")
     named = {integrate} if isinstance(integrate, str) else set(integrate or ())
     groups = {factor: one for factor, one in encoding.groups.items() if factor != "area"}
     known = {name for one in groups.values() for name in (one.name, *one.levels)} - {encoding.area}

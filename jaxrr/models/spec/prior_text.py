@@ -47,6 +47,11 @@ def standard_deviations(unit: float) -> Forms:
 
 def read_prior(key: str, text: object, forms: Forms) -> Any:
     """What the one of `forms` that the text follows makes of it. `key` names it in an error."""
+    if isinstance(text, type):
+        raise InputError(
+            f"The prior of {key!r} is the class {text.__name__}. Give an instance, as in "
+            f"{text.__name__}(...)."
+        )
     if not isinstance(text, str):
         kind = f"{type(text).__module__.partition('.')[0]}'s {type(text).__name__}"
         raise InputError(
