@@ -144,7 +144,8 @@ def _draw_effects(rng: np.random.Generator, prior: object, hyper: dict, shape: t
         # Along a path the differences are independent. Its variances are then 5/9, 2/9 and 5/9.
         path, field = rng.normal(size=(*shape[:3], 3)).cumsum(axis=3), np.zeros(shape)
         field[..., [0, 2, 3]] = path - path.mean(axis=3, keepdims=True)
-        return hyper["sd"] * field / (50 / 729) ** (1 / 6)
+        field[..., 1] = (typical := (50 / 729) ** (1 / 6)) * rng.normal(size=shape[:3])
+        return hyper["sd"] * field / typical
     if isinstance(prior, kernels.RandomWalk):
         steps = rng.normal(0, hyper["sd"], (shape[0], int(TIMES[-1]) + 1, *shape[2:]))
         return steps.cumsum(axis=1)[:, TIMES.astype(int)]
@@ -228,9 +229,7 @@ def _quantities(data: Simulated, position: Position) -> dict[str, np.ndarray]:
     found |= position.hypers.get(LIKELIHOOD, {})
     for name, effects in position.effects.items():
         hyper = position.hypers[name]
-        # An island's value in a field is always 0, and so has no rank.
-        ranked = np.delete(effects, 1, axis=-1) if name == "field" else effects
-        found |= {name: ranked} | {f"{name} {key}": value for key, value in hyper.items()}
+        found |= {name: effects} | {f"{name} {key}": value for key, value in hyper.items()}
         found[f"{name} spread"] = ((effects / hyper.get("sd", 1)) ** 2).sum((2, 3, 4))
     return found
 

@@ -1,3 +1,5 @@
+"""The shell commands, as `python -m jaxrr`."""
+
 from jaxrr.cli import main
 
 main()

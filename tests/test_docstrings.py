@@ -99,7 +99,7 @@ def test_exported_callables_name_their_arguments(namespace):
 
 
 def test_the_methods_of_a_fit_name_their_arguments():
-    from jaxrr.models.result import Fit
+    from jaxrr.models.fit import Fit
 
     methods = inspect.getmembers(Fit, lambda one: inspect.isfunction(one) or inspect.ismethod(one))
     missing = gaps({name: one for name, one in methods if not name.startswith("_")})

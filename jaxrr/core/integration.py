@@ -71,12 +71,14 @@ def averaged_moments(
         chances = _mean(lambda at: family.moments(at, hyper)[0], predictor, rules)
         return chances, chances * (1 - chances)
 
-    def raw_moments(at: Steps) -> Array:
-        mean, variance = family.moments(at, hyper)
-        return jnp.stack([mean, variance + mean**2])
+    centre = family.moments(predictor, hyper)[0]  # squares about 0 would lose the variance
 
-    mean, square = _mean(raw_moments, predictor, rules)
-    return mean, jnp.maximum(square - mean**2, 0)
+    def about_centre(at: Steps) -> Array:
+        mean, variance = family.moments(at, hyper)
+        return jnp.stack([mean - centre, variance + (mean - centre) ** 2])
+
+    shift, square = _mean(about_centre, predictor, rules)
+    return centre + shift, jnp.maximum(square - shift**2, 0)
 
 
 def _both_chances(logits: Steps) -> Array:

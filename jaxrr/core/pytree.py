@@ -16,11 +16,13 @@ Leaf: TypeAlias = Any
 
 
 def static(**options: Any) -> Any:
+    """Declare a field that `jit` compiles into the program, such as a size or a name."""
     return dataclasses.field(metadata={"static": True}, **options)
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(static, dataclasses.field))
 def pytree(cls: type[T]) -> type[T]:
+    """Make the class a frozen dataclass whose fields JAX traces, unless they are `static`."""
     return jax.tree_util.register_dataclass(dataclasses.dataclass(frozen=True)(cls))
 
 

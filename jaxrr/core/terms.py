@@ -7,7 +7,12 @@ from jaxrr.core.pytree import pytree, register_if_new, static
 
 
 class Multiplier(NamedTuple):
-    """A column of a factor's `multipliers`, which a varying slope is the coefficient of."""
+    """A column of a factor's `multipliers`, which a varying slope is the coefficient of.
+
+    Args:
+        factor: the name of the factor.
+        column: the number of the column, from 0.
+    """
 
     factor: str
     column: int

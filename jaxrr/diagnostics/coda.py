@@ -12,7 +12,13 @@ LEAST_DRAWS = 20
 
 
 def spectral_size(draws: ArrayLike) -> np.ndarray:
-    """n·variance / S(0), summed over chains. A chain that never moves counts as 0."""
+    """Estimate the effective sample size from each chain's spectral density at zero.
+
+    It is n·variance / S(0), summed over chains. A chain that never moves counts as 0.
+
+    Args:
+        draws: with the axes [chain, draw, ...]. The result has the remaining axes.
+    """
 
     def statistic(block: np.ndarray) -> np.ndarray:
         density = _density_at_zero(block)

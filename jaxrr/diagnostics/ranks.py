@@ -17,7 +17,11 @@ LEAST_DRAWS = 4
 
 
 def effective_size(draws: ArrayLike) -> np.ndarray:
-    """The lesser of the bulk and the tail effective size."""
+    """Compute the lesser of the bulk and the tail effective sample size.
+
+    Args:
+        draws: with the axes [chain, draw, ...]. The result has the remaining axes.
+    """
 
     def statistic(block: np.ndarray) -> np.ndarray:
         halves = _split(block)
@@ -27,7 +31,11 @@ def effective_size(draws: ArrayLike) -> np.ndarray:
 
 
 def r_hat(draws: ArrayLike) -> np.ndarray:
-    """The greater of the split R-hats of the ranks and of the ranked distances from the median."""
+    """Compute the greater split R-hat, of the ranks or of the ranked distances from the median.
+
+    Args:
+        draws: with the axes [chain, draw, ...]. The result has the remaining axes.
+    """
 
     def statistic(block: np.ndarray) -> np.ndarray:
         halves = _split(block)
@@ -43,7 +51,12 @@ def hpd(draws: ArrayLike, level: float = 0.95) -> np.ndarray:
 
 
 def summarise(draws: ArrayLike, level: float = 0.95) -> dict[str, np.ndarray]:
-    """The mean, sd, hpd_low, hpd_high, ess and r_hat of each parameter."""
+    """Compute the mean, sd, hpd_low, hpd_high, ess and r_hat of each parameter.
+
+    Args:
+        draws: with the axes [chain, draw, ...]. Each result has the remaining axes.
+        level: the probability in the highest posterior density interval.
+    """
     check_level(level)
 
     def statistic(block: np.ndarray) -> list[np.ndarray]:

@@ -25,7 +25,9 @@ MODEL = "jaxrr model"  # where the likelihood's site carries it
 def observe(name: str, model: Model) -> None:
     """Add a model's parameters and likelihood to a NumPyro model, as sites named `name.term`.
 
-    Any of its arrays, its priors' too, may depend on the user's other sites.
+    Args:
+        name: what the names of its sites begin with.
+        model: any of its arrays, its priors' too, may depend on your other sites.
     """
     if not model.family.binomial:
         raise InputError(

@@ -21,7 +21,13 @@ SMALL_TILT = 0.3  # below it the moments' closed forms cancel, and their series 
 
 
 class PolyaGamma(distributions.Distribution):
-    """PG(h, z), for any shape h > 0 and tilt z. Its draws have no derivative; its density has."""
+    """The Pólya-Gamma distribution PG(h, z). Its draws have no derivative, and its density has.
+
+    Args:
+        h: the shape, which may be any positive number.
+        z: the tilt.
+        validate_args: whether NumPyro checks these, and the values given to `log_prob`.
+    """
 
     arg_constraints = {"h": constraints.positive, "z": constraints.real}
     support = constraints.positive

@@ -21,6 +21,8 @@ WIDEST_SD = 2.0  # of a logit whose density is flat; a uniform prior alone gives
 
 
 class Peak(NamedTuple):
+    """The highest point found so far, with the log density and its gradient there."""
+
     point: Vector
     value: Array
     gradient: Vector

@@ -2,7 +2,7 @@
 
 The field sums to zero over each connected part of the map. With L·L' its precision, that sum is
 u·z for z = L'·field and u = L⁻¹·1, so the constraint just takes the direction u out of every
-whitened vector.
+whitened vector. Islands are in no such sum.
 """
 
 from typing import NamedTuple
@@ -25,11 +25,12 @@ class Bands(NamedTuple):
     ties: Float[Array, "band place place"]  # of each band with the next
     areas: Int[Array, "band place"]  # −1 for padding
     places: Int[Array, " area"]  # in the flattened bands
-    part: Int[Array, "band place"]
+    part: Int[Array, "band place"]  # past the last for an island
     sizes: Int[Array, " part"]
 
     @classmethod
     def of(cls, graph: Graph, dtype: jnp.dtype) -> "Bands":
+        """Lay out the graph's precision, at a variance of 1."""
         areas, count = jnp.asarray(graph.bands), len(graph.part)
         bands, width = areas.shape
         places = jnp.argsort(jnp.where(areas < 0, count, areas).ravel())[:count].astype(jnp.int32)
@@ -88,6 +89,7 @@ def eliminate_field(
     blocks = bands.blocks / variance + identity * bands.arrange(diagonal, 1)[..., None]
     right = bands.arrange(jnp.column_stack([jnp.ones_like(linear), linear, edge]))
     inverses, links, white = eliminate_in_turn(blocks, bands.ties / variance, right)
+    white = white.at[..., 0].multiply(bands.part < len(bands.sizes))
     squares = bands.sums(white[..., 0] ** 2)
     direction, white = white[..., :1] * jax.lax.rsqrt(squares)[bands.part, None], white[..., 1:]
     white -= direction * bands.sums(direction * white)[bands.part]

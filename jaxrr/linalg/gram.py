@@ -53,6 +53,7 @@ class Piece(NamedTuple):
 
     @classmethod
     def of(cls, *parts: tuple[Term, Side]) -> "Piece":
+        """Find the piece that holds the product of two terms' columns."""
         terms, sides = zip(*parts, strict=True)
         first, second = sorted(sides)
         return cls(first, second, any(t.by_wave for t in terms), any(t.by_step for t in terms))
@@ -63,6 +64,7 @@ class Piece(NamedTuple):
         return self.first[:3] == self.second[:3] and not self.first.valued
 
     def is_margin_of(self, other: "Piece") -> bool:
+        """Say whether summing the other piece over waves or steps gives this one."""
         finer = other.by_wave >= self.by_wave and other.by_step >= self.by_step
         return finer and self[:2] == other[:2]
 

@@ -75,8 +75,12 @@ class Fit(Fitted):
         """Thin the posterior to `draws`, and add each row's new answer and log likelihood.
 
         This is what ArviZ's `plot_ppc` and `loo` need. An answer is its category's place, from 0,
-        and a log likelihood is multiplied by the row's scaled weight, as it was in the fit. A
-        loaded fit needs the survey again, as `data`.
+        and a log likelihood is multiplied by the row's scaled weight, as it was in the fit.
+
+        Args:
+            data: the survey again, which a loaded fit needs.
+            draws: the most to keep.
+            seed: of the random numbers.
         """
         from jaxrr.models.output.arviz import predictive_tree
 
@@ -92,9 +96,14 @@ class Fit(Fitted):
     ) -> pd.DataFrame:
         """Compare each group's weighted shares or mean with those of replicated surveys.
 
-        The columns are those of `by`, category, observed, estimate, lower and upper. `by` may name
-        "previous". A loaded fit needs the survey again, as `data`, as does a `by` that is not in
-        the model.
+        Args:
+            by: the columns that make the groups, of which one may be "previous".
+            data: the survey again, which a loaded fit needs, as does a `by` outside the model.
+            level: the probability in each interval.
+            seed: of the random numbers.
+
+        Returns:
+            A table with the columns of `by`, category, observed, estimate, lower and upper.
         """
         return checking.check(self, by, data, level, seed)
 
@@ -117,16 +126,27 @@ class Fit(Fitted):
     ) -> pd.DataFrame:
         """Estimate each category's share, or the mean, in each domain of a population.
 
-        `cells` has the model's covariates and area, and `count`. It may have the time column, and
-        otherwise stands for each of `waves` (the fit's own by default). It may have `previous`.
-        `by` names any of its columns. `categories` joins categories, as {"name": [a, b]}, `totals`
-        gives people for shares, and `cv` adds the coefficient of variation. `rake` is national
-        shares for the domains to add up to. `finite` adds the population's own noise to the
-        intervals, as is the default unless the counts are too small to be people.
-        `extrapolate` names columns whose values may lie far outside the survey's, or whose labels
-        may be new although some of the survey's are absent. True allows any number.
-        `integrate` names groups whose effects are averaged over, so that the cells need not have
-        them. That is done unasked for the `unit` and the `cluster`, if the cells lack them.
+        Args:
+            cells: a table or file with the model's covariates and area. It may have the time
+                column, and `previous`.
+            count: its column of population counts.
+            by: any of its columns, which make the domains.
+            categories: those to join, as {"name": [a, b]}.
+            totals: whether to give numbers of people in place of shares.
+            cv: whether to add the coefficient of variation.
+            rake: national shares for the domains to add up to.
+            waves: those that cells without a time column stand for; the fit's own by default.
+            finite: whether the intervals include the population's own noise. By default they do,
+                unless the counts are too small to be people.
+            extrapolate: columns whose values may lie far outside the survey's, or whose labels may
+                be new although some of the survey's are absent. True allows any number.
+            integrate: groups whose effects are averaged over, so that the cells need not have them.
+                That is done unasked for the `unit` and the `cluster`, if the cells lack them.
+            level: the probability in each interval.
+            seed: of the random numbers.
+
+        Returns:
+            A table with a row for each domain and category, with its estimate and interval.
         """
         request = self._request(
             self._table(cells, by, count), count, by, waves, extrapolate, integrate
@@ -151,7 +171,11 @@ class Fit(Fitted):
         integrate: str | Sequence[str] = (),
         seed: int = 0,
     ) -> Domains:
-        """Keep the draws behind `poststratify`, whose arguments it takes, for further use."""
+        """Keep the draws behind `poststratify`, for contrasts and other further use.
+
+        Args:
+            cells, count, by, rake, waves, finite, extrapolate, integrate, seed: as there.
+        """
         request = self._request(
             self._table(cells, by, count), count, by, waves, extrapolate, integrate
         )
@@ -169,7 +193,9 @@ class Fit(Fitted):
     ) -> pd.DataFrame:
         """Estimate each row's chance of each category, or its mean. `row` counts from 0.
 
-        `extrapolate`, `integrate`, `level` and `seed` are as for `poststratify`.
+        Args:
+            rows: a table or file with the model's covariates and area.
+            extrapolate, integrate, level, seed: as for `poststratify`.
         """
         frame, time = self._table(rows, (), None, "the rows"), self.encoding.time
         numbered = frame.assign(**{" row": np.arange(len(frame))})
@@ -188,8 +214,13 @@ class Fit(Fitted):
     ) -> pd.DataFrame:
         """Average each covariate's effect on the chances or the mean, with the weights.
 
-        A number's effect is a slope, and a category's is its difference from the first. A loaded
-        fit needs the survey again, as `data`.
+        A number's effect is a slope, and a category's is its difference from the first.
+
+        Args:
+            variables: the covariates to report; all of them by default.
+            data: the survey again, which a loaded fit needs.
+            level: the probability in each interval.
+            seed: of the random numbers.
         """
         survey = checking.survey_of(self, data)
         return respondents.marginal_effects(self, survey, variables, level, seed)
@@ -197,7 +228,11 @@ class Fit(Fitted):
     def trait_probabilities(self, data: Any = None, *, seed: int = 0) -> pd.DataFrame:
         """Compute P(true category | covariates, randomized answer) for each respondent.
 
-        `row` counts the survey's rows from 0. A loaded fit needs the survey again, as `data`.
+        `row` counts the survey's rows from 0.
+
+        Args:
+            data: the survey again, which a loaded fit needs.
+            seed: of the random numbers.
         """
         return respondents.trait_probabilities(self, checking.survey_of(self, data), seed)
 

@@ -18,6 +18,8 @@ FIGURES = ["estimate", "lower", "upper"]
 
 @dataclass(frozen=True, eq=False)
 class Shares:
+    """A table of estimates, arranged by domain and category for drawing."""
+
     keys: pd.DataFrame  # a row for each domain
     categories: list[Any]
     figures: np.ndarray  # [figure, domain, category]; NaN where the table has none

@@ -25,6 +25,8 @@ UNCHECKED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices
 
 
 class Line(NamedTuple):
+    """All rows' shapes laid end to end in slots, along which jumps are proposed."""
+
     owners: Array  # the row that has each slot
     fill: Array  # the share of each row's slots that its h fills
     slots: Array  # the number in use

@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray, PyTree
 
-from jaxrr.core.likelihoods.randomized import Randomized
 from jaxrr.core.model import Model, Position
 from jaxrr.core.priors.precisions import Hyper, Markov
 from jaxrr.core.pytree import pytree, static
@@ -19,7 +18,6 @@ from jaxrr.linalg.plan import MOST_OPERATIONS, Plan, turns
 FLOAT32_LIKELIHOOD = 2e4  # whose rounding is then about 0.01
 # Gibbs crawls when the data hold less than this share of the information that ω does.
 LEAST_SHARE, LEAST_SHARE_WITH_VARIANCES = 0.2, 0.05
-LEAST_EFFECTS_IF_RANDOMIZED = 1000  # with fewer, NUTS's short paths beat drawing the true answers
 CAREFUL_ACCEPTANCES = (0.95, 0.99)
 
 
@@ -90,18 +88,14 @@ class Gibbs(Engine):
     def refusal(cls, model: Model, answers: str) -> str | None:
         if model.family.binomial or model.family.augmented:
             return _unlike_effects(model)
-        if isinstance(model.family, Randomized):
-            answers += ", except in a single fit of a binary trait without weights"
         return f"cannot fit {answers}. Use 'nuts', or leave it out."
 
     @classmethod
     def suits(cls, model: Model) -> bool:
         """Compare Σn·p(1 − p) with ΣE[ω] at the overall shares, over steps that share effects."""
-        if isinstance(model.family, Randomized):
-            effects = sum(np.prod(model.shape(term)) for term in model.terms)
-            return bool(effects >= LEAST_EFFECTS_IF_RANDOMIZED)
         if not model.family.binomial:
-            return True
+            effects = sum(np.prod(model.shape(term)) for term in model.terms)
+            return bool(effects >= model.family.least_effects_for_gibbs)
         reached = np.cumsum(np.asarray(model.cells.counts).sum(axis=1)[::-1])[::-1]
         share = (reached[1:] + 0.5) / (reached[:-1] + 1)
         logit = np.abs(np.log(share / (1 - share))) + 1e-6

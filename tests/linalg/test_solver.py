@@ -119,6 +119,7 @@ def icar_covariance():
     covariance = np.linalg.pinv(np.diag(adjacent.sum(axis=0)) - adjacent)
     for part in [0, 3, 5, 6], [1, 4]:
         covariance[np.ix_(part, part)] /= np.exp(np.log(covariance[part, part]).mean())
+    covariance[2, 2] = 1
     return covariance
 
 

@@ -111,7 +111,7 @@ def invented_draws(rng, model, count=6, spread=0.1):
     effects["mean"] -= np.arange(model.steps, dtype=np.float32)[:, None]
     if "field" in effects:
         same = MAP.part[:, None] == MAP.part
-        effects["field"] -= effects["field"] @ (same / same.sum(axis=0))
+        effects["field"] -= effects["field"] @ (same / same.sum(axis=0)) * (MAP.part < MAP.parts)
     shapes = {term.name: model.hyper_shape(term) for term in model.terms}
     hypers = {
         owner: {name: drawn(shapes.get(owner, (1, 1, 1)), 0.6) for name in priors}
@@ -203,7 +203,7 @@ def dense_sandwich(model, data, draws):
 
     sums = np.zeros((3 * model.steps, len(prior)))
     for at, place in enumerate(np.flatnonzero(names == "field")):
-        sums[3 * (at // 8) + MAP.part[at % 8], place] = 1
+        sums[3 * (at // 8) + MAP.part[at % 8], place] = MAP.part[at % 8] < MAP.parts
     free = linalg.null_space(sums)
     precision, meat = (free.T @ (one + prior) @ free for one in (information, variance))
     values, vectors = linalg.eigh(meat, precision)
@@ -250,7 +250,7 @@ def test_draws_are_stretched_to_the_dense_sandwich(monkeypatch, name, path):
     error, change = (np.abs(one - expected).max() for one in (flat(found), flat(draws)))
     assert change > 0.03 and error < (0.03 if path == "as planned" else 0.005) * change
     if "field" in found.effects:
-        assert np.abs(found.effects["field"] @ np.eye(3)[MAP.part]).max() < 1e-6
+        assert np.abs(found.effects["field"] @ np.eye(3, 2)[MAP.part]).max() < 1e-6
 
 
 def regression(family, answer, rows=20_000, **design):

@@ -266,7 +266,11 @@ def test_only_the_cutpoints_of_a_cumulative_model_differ_by_step(preset, longitu
 @pytest.mark.parametrize(
     ("formula", "settings", "message"),
     [
-        ("y ~ x", {"design": FORCED, "method": "gibbs"}, "cannot fit randomized answers"),
+        (
+            "y ~ x",
+            {"design": FORCED, "method": "gibbs", "weights": "weight"},
+            "cannot fit randomized answers",
+        ),
         ("y ~ x", {"family": "cumulative", "method": "variational"}, "the cumulative family"),
         ("three ~ x", {"design": THREE}, "3 categories. Give family="),
         ("three ~ x", {"design": FORCED}, "the design knows only"),
@@ -279,3 +283,24 @@ def test_only_the_cutpoints_of_a_cumulative_model_differ_by_step(preset, longitu
 def test_bad_settings_are_refused(formula, settings, message):
     with pytest.raises(InputError, match=message):
         jaxrr.fit(formula, table(50), **settings)
+
+
+@pytest.mark.parametrize(
+    ("formula", "settings", "engine"),
+    [
+        ("y ~ x + (1 | id)", {}, "gibbs"),
+        ("y ~ x + (1 | id)", {"weights": "weight"}, "nuts"),
+        ("y ~ x", {}, "nuts"),
+        ("y ~ x", {"method": "gibbs"}, "gibbs"),
+    ],
+)
+def test_true_answers_are_drawn_only_without_weights(formula, settings, engine):
+    assert prepared(formula, table(), design=FORCED, **settings)[2].name == engine
+
+
+def test_gibbs_and_nuts_agree_about_randomized_answers():
+    fits = [jaxrr.fit("y ~ x", table(), design=FORCED, method=one) for one in ("gibbs", "nuts")]
+    gibbs, nuts = (fit.summary() for fit in fits)
+    error = np.hypot(*(one["sd"] / one["ess"] ** 0.5 for one in (gibbs, nuts)))
+    assert np.all(np.abs(gibbs["mean"] - nuts["mean"]) < 4 * error)
+    np.testing.assert_allclose(gibbs["sd"], nuts["sd"], rtol=4 / 400**0.5)

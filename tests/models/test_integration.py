@@ -1,5 +1,7 @@
 """Averaging over groups, against sums over a great many effects."""
 
+from types import SimpleNamespace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,6 +13,7 @@ from typer.testing import CliRunner
 
 import jaxrr
 from jaxrr.cli import app
+from jaxrr.core.integration import Quadrature, averaged_moments
 from jaxrr.models.estimates import integration
 from tests.models.own_parts import Poisson
 from tests.models.small_fits import invented_fit
@@ -130,8 +133,19 @@ def test_heavy_tails_are_averaged_over_only_where_the_mean_exists():
     np.testing.assert_allclose(fit.predict(CELLS)["estimate"], intercept, atol=1e-4)
 
 
-def test_averaging_over_people_whose_previous_answers_are_known_is_warned_of():
+def test_averaging_over_people_whose_previous_answers_are_known_is_refused():
     panel = SURVEY.assign(id=SURVEY.index // 3, wave=SURVEY.index % 3)
     fit = invented_fit("yes ~ (1 | id)", panel, unit="id", time="wave")
-    with pytest.warns(jaxrr.errors.DataWarning, match="differ too little by previous answer"):
+    with pytest.raises(jaxrr.InputError, match="cells with a previous answer"):
         fit.poststratify(CELLS.assign(previous=True))
+
+
+def test_a_small_variance_survives_averaging_beside_a_large_mean():
+    class Income(Poisson):
+        def moments(self, predictor, hyper):
+            return predictor, 9 + 0 * predictor
+
+    rule = Quadrature(np.float32([-1, 1]), np.float32([0.5, 0.5]), ())
+    model, predictor = SimpleNamespace(family=Income()), jnp.full((1, 1), 5e4, jnp.float32)
+    found = averaged_moments(model, predictor, {}, [(rule, jnp.float32(2))])
+    np.testing.assert_allclose(np.ravel(found), [5e4, 13])

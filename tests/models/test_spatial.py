@@ -28,13 +28,13 @@ def test_the_published_basis_has_twenty_orthonormal_columns():
     np.testing.assert_allclose(basis.T @ basis, np.eye(20), atol=1e-12)
 
 
-def test_a_small_graph_gets_the_whole_scaled_icar_covariance_and_an_island_none():
+def test_a_small_graph_gets_the_whole_scaled_icar_covariance_and_an_island_a_variance_of_1():
     edges = grid_edges(4)
     basis = spatial.smooth_basis(Graph.of(17, edges), 17)
     covariance = np.linalg.pinv(laplacian(16, edges))
     covariance /= np.exp(np.log(np.diag(covariance)).mean())
     np.testing.assert_allclose(basis[:16] @ basis[:16].T, covariance, atol=1e-10)
-    assert not basis[16].any()
+    np.testing.assert_array_equal(basis @ basis[16], np.eye(17)[16])
 
 
 def test_a_large_graph_gets_its_smoothest_directions():

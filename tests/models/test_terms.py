@@ -80,9 +80,10 @@ def model(data, spline, field_root):
         name = f"area_effects{name}"
         logit += report(name, sample(f"{name}_sd", sd) * own)[area] * column
 
-    field = field_root @ sample("_field", dist.Normal().expand([AREAS - 1]))
+    white = sample("_field", dist.Normal().expand([AREAS]))
+    field = jax.numpy.append(field_root @ white[:-1], white[-1])
     field = report("spatial_effects", sample("spatial_effects_sd", dist.HalfNormal(0.7)) * field)
-    logit += jax.numpy.append(field, 0)[area]
+    logit += field[area]
     sample("_y", dist.Binomial(2, logits=logit), obs=data["y"].to_numpy())
 
 
@@ -134,7 +135,7 @@ def test_a_loaded_fit_predicts_from_its_reported_draws(most_basis_areas, monkeyp
     data = table().assign(f=pd.Categorical(np.arange(ROWS) % 5), y=table()["y"] > 0)
     fit = invented_fit(f"{FORMULA} + f", data, **SETTINGS | {"priors": {"w": "student_t(3, 0, 1)"}})
     fit.save(tmp_path / "fit.nc")
-    loaded, rows = jaxrr.load(tmp_path / "fit.nc"), data[data["area"] < AREAS - 1].head(20)
+    loaded, rows = jaxrr.load(tmp_path / "fit.nc"), data.head(20)
     pd.testing.assert_frame_equal(loaded.summary(), fit.summary())
     at = {k: np.concatenate(one.values) for k, one in loaded.draws["posterior"].data_vars.items()}
     area, g, x, w = (rows[name].to_numpy() for name in ("area", "g", "x", "w"))

@@ -35,9 +35,11 @@ class Likelihood:
         ordered: whether a cell's linear predictors must fall from step to step.
         binomial: whether it defines `binomials`, which allows Pólya-Gamma sampling.
         log_concave: whether `information` is known to be near the curvature everywhere.
+        least_effects_for_gibbs: in a model with fewer, NUTS is the default in spite of `augment`.
     """
 
     categorical = sufficient = separate = ordered = binomial = log_concave = False
+    least_effects_for_gibbs = 0
 
     @property
     def hyperpriors(self) -> dict[str, Hyperprior]:
@@ -82,6 +84,10 @@ class Likelihood:
             linear · predictor − precision · predictor²/2.
         """
         raise NotImplementedError
+
+    def for_counts(self, counts: np.ndarray) -> "Likelihood":
+        """This likelihood, with any shortcut that one survey's counts allow."""
+        return self
 
     def augmenter(self, cells: Cells) -> Augmenter:
         """`augment` for these cells. Redefine it to do some work once, and not in every sweep."""

@@ -1,7 +1,10 @@
 """The likelihood of answers that came through a randomized-response design."""
 
+from dataclasses import replace
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
@@ -35,6 +38,7 @@ class Randomized(Categorical):
     base: Float[Leaf, "arm answer truth"]
     slope: Float[Leaf, "arm answer truth"] | None = None
     unweighted: bool = static(default=False)
+    least_effects_for_gibbs = 1000  # with fewer, NUTS's short paths beat drawing the true answers
 
     def __post_init__(self) -> None:
         if isinstance(self.truth, Categorical):
@@ -55,6 +59,9 @@ class Randomized(Categorical):
     @property
     def augmented(self) -> bool:
         return self.unweighted and self.truth.binomial and self.base.shape[-1] == 2
+
+    def for_counts(self, counts: np.ndarray) -> "Randomized":
+        return replace(self, unweighted=np.array_equal(counts, counts.round()))
 
     def probabilities(self, logits: Steps) -> Categories:
         return self.truth.probabilities(logits)

@@ -21,10 +21,10 @@ class Graph:
     Args:
         edges: the pairs of neighbouring areas, each once.
         weights: of each pair, which scale each connected part to a typical variance of 1.
-        part: the connected part that each area is in. An island is a part of its own.
+        part: the connected part that each area is in. Islands have the number `parts`.
         bands: the areas in rows, padded with −1, such that neighbours are at most one row apart.
             The precision is block tridiagonal in this order.
-        parts: how many connected parts there are.
+        parts: how many connected parts there are, not counting islands.
     """
 
     edges: Int[Leaf, "edge 2"]
@@ -38,7 +38,8 @@ class Graph:
         """Order and scale a map, on the host.
 
         The scaling is that of BYM2 (Riebler et al., 2016): in each connected part, the geometric
-        mean of the areas' variances is 1.
+        mean of the areas' variances is 1. So is an island's variance (Freni-Sterrantino, Ventrucci
+        and Rue, 2018).
 
         Args:
             areas: how many there are.
@@ -48,8 +49,10 @@ class Graph:
         from scipy.sparse import csgraph
 
         edges = np.asarray(edges, np.int32).reshape(-1, 2)
+        if not len(edges):
+            raise InputError("A map needs at least one pair of neighbouring areas.")
         upper = sparse.csr_array((np.ones(len(edges)), tuple(edges.T)), (areas, areas))
-        parts, part = csgraph.connected_components(upper, directed=False)
+        part = csgraph.connected_components(upper, directed=False)[1]
         order = csgraph.reverse_cuthill_mckee((upper + upper.T).tocsr(), symmetric_mode=True)
         reach = int(np.abs(np.diff(np.argsort(order)[edges], axis=1)).max(initial=LEAST_BAND))
         width = -(-areas // max(areas // reach, 1))
@@ -61,7 +64,10 @@ class Graph:
         bands = np.pad(order, (0, -areas % width), constant_values=-1).reshape(-1, width)
         variances = _marginal_variances(csgraph.laplacian(upper + upper.T), part, order, width)
         scale = np.exp(np.bincount(part, np.log(variances.clip(1e-12))) / np.bincount(part))
-        return cls(edges, scale[part[edges[:, 0]]], part, bands.astype(np.int32), int(parts))
+        linked = np.bincount(part) > 1
+        numbers = np.where(linked, linked.cumsum() - 1, linked.sum()).astype(np.int32)
+        weights = scale[part[edges[:, 0]]]
+        return cls(edges, weights, numbers[part], bands.astype(np.int32), int(linked.sum()))
 
     @property
     def rank(self) -> int:
@@ -77,7 +83,7 @@ class Graph:
 
     @property
     def ridge(self) -> Float[Array, " area"]:
-        """What is added to that diagonal, so that the precision has full rank."""
+        """What is added to that diagonal: an island's whole precision, and a little elsewhere."""
         return jnp.where((degrees := self.degrees) > 0, RIDGE * degrees, 1)
 
     def quadratic_form(self, field: Float[Array, "*lead area"]) -> Float[Array, "*lead"]:

@@ -85,7 +85,11 @@ class HalfStudentT(StandardDeviation):
 
 @pytree
 class InverseGammaVariance(StandardDeviation):
-    """The standard deviation whose square is IG(shape, rate)."""
+    """The prior of a standard deviation whose square has an inverse gamma distribution.
+
+    Args:
+        shape, rate: of the gamma distribution that the inverse of the variance has.
+    """
 
     shape: ArrayLike
     rate: ArrayLike

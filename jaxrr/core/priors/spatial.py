@@ -11,9 +11,9 @@ from jaxrr.core.pytree import pytree
 class Icar(Prior):
     """An intrinsic conditional autoregression: each area's effect lies near its neighbours' mean.
 
-    The effects sum to zero over each connected part of the map, so an island's is zero. With an
-    `Exchangeable` term for the same areas, this is the BYM2 model. A model may have one such term,
-    which does not differ by wave or by step.
+    The effects sum to zero over each connected part of the map. An island's effect is independent,
+    with the same SD. With an `Exchangeable` term for the same areas, this is the BYM2 model. A
+    model may have one such term, which does not differ by wave or by step.
 
     Args:
         sd: the prior of the field's standard deviation in a typical area.

@@ -40,6 +40,7 @@ class Geometry(NamedTuple):
     axes: Axes
 
     def point(self, coordinates: Vector) -> Vector:
+        """Map the sampler's coordinates to white noise and unconstrained hyperparameters."""
         white = len(coordinates) - len(self.axes)
         along = jnp.matmul(coordinates[white:], self.axes, precision="highest")
         return self.origin + along + coordinates.at[white:].set(0)

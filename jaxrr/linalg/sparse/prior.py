@@ -69,7 +69,8 @@ def constraints(ordering: Ordering) -> sparse.csr_array:
     rows = [sparse.csr_array((0, ordering.size))]
     for term in ordering.model.terms:
         if (graph := term.prior.graph) is not None:
+            linked = (part := np.asarray(graph.part)) < graph.parts
             for places in ordering.places[term.name][0]:
-                entries = np.ones(len(places)), (np.asarray(graph.part), places)
+                entries = np.ones(linked.sum()), (part[linked], places[linked])
                 rows.append(sparse.csr_array(entries, (graph.parts, ordering.size)))
     return sparse.vstack(rows, format="csr")

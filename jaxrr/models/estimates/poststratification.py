@@ -1,6 +1,5 @@
 """From a table of population counts to the draws of its domains."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -8,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from jaxrr.errors import DataWarning, InputError, listed
+from jaxrr.errors import InputError, listed
 from jaxrr.models.data.encoding import Encoding, Located
 from jaxrr.models.data.sample_sizes import SampleSizes
 from jaxrr.models.estimates.domains import RESULT_COLUMNS, Domains
@@ -156,8 +155,10 @@ def domain_parts(
     if averaged:
         check_likelihood_averages(structure.likelihood, averaged, kept)
         if structure.has_previous:
-            warnings.warn(
-                _previous_note([term.name for term in averaged]), DataWarning, stacklevel=2
+            raise InputError(
+                f"The effects in {listed([term.name for term in averaged])} cannot be averaged "
+                "over for cells with a previous answer, which says something about them. Drop "
+                "`previous` from the table, or those groups from the formula."
             )
         integration = integration_over(averaged, kept, structure.with_values(cells.values))
     start, draws = 0, len(next(iter(effects.values())))
@@ -175,14 +176,6 @@ def domain_parts(
             encoding.time,
             posterior.warning,
         )
-
-
-def _previous_note(names: list[str]) -> str:
-    return (
-        f"The effects in {listed(names)} are averaged over as if a previous answer said nothing "
-        "about them, so the estimates differ too little by previous answer. Drop `previous` from "
-        "the table, or those groups from the formula."
-    )
 
 
 def joined(parts: Sequence[Domains]) -> Domains:

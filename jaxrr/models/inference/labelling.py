@@ -76,17 +76,10 @@ def _effects(structure: Structure, term: Term, draws: np.ndarray) -> dict[str, V
 
 
 def _field(structure: Structure, term: Term, draws: np.ndarray) -> Variable:
-    """Islands are left out, since their effects are 0 and so have no R-hat."""
-    areas, edges = structure.encoding.groups["area"].labels, structure.encoding.edges
-    assert edges is not None
-    linked = np.unique(edges)
-    if term.columns is None:
-        draws = draws[..., linked]
-    else:
+    if term.columns is not None:
         basis = np.asarray(structure.model.factors["area"].values, draws.dtype)
-        draws = np.tensordot(draws, basis[linked][:, term.columns], (-1, 1))
-    axis = "area" if len(linked) == len(areas) else "area_with_neighbours"
-    return _variable(structure, draws, {axis: [areas[at] for at in linked]})
+        draws = np.tensordot(draws, basis[:, term.columns], (-1, 1))
+    return _variable(structure, draws, {"area": list(structure.encoding.groups["area"].labels)})
 
 
 def _hyperparameters(

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxrr.core.likelihoods.randomized import Randomized
 from jaxrr.core.model import Model
 from jaxrr.errors import InputError
 from jaxrr.linalg.nesting import with_nesting
@@ -88,11 +87,13 @@ def prepare(
         model = _with_cells(with_nesting(model, index), data, _room_for(np.array(sizes)))
     else:
         model = with_nesting(_with_cells(model, data, Capacity(*map(bucket_size, sizes[0]))))
-        model = _marked_if_unweighted(model)
+        model = replace(model, family=model.family.for_counts(np.asarray(model.cells.counts)))
     objects = not all(isinstance(prior, str) for prior in (options.priors or {}).values())
     if objects or encoding.terms or encoding.family.numeric or not encoding.family.named:
         check_start(as_floats(model, np.float64), encoding.response)
     answers = "randomized answers" if encoding.design else f"the {encoding.family.name} family"
+    if encoding.design and not model.family.augmented:
+        answers += " that are weighted, not binary or in a study"
     engine = _engine(options, model, answers, block)
     single = structure.centred and engine.tolerates_float32(model)
     double = structure.needs_double(data.cells) and not single
@@ -102,13 +103,6 @@ def prepare(
 
 def _with_cells(model: Model, data: Collapsed, capacity: Capacity) -> Model:
     return replace(model, cells=padded_cells(data.cells, capacity.cells), rows=capacity.rows)
-
-
-def _marked_if_unweighted(model: Model) -> Model:
-    counts = np.asarray(model.cells.counts)
-    if isinstance(model.family, Randomized) and np.array_equal(counts, counts.round()):
-        return replace(model, family=replace(model.family, unweighted=True))
-    return model
 
 
 def _room_for(sizes: np.ndarray) -> Capacity:

@@ -29,17 +29,18 @@ def adjacency_basis(areas: int, edges: np.ndarray) -> np.ndarray:
 def smooth_basis(graph: Graph, most: int) -> np.ndarray:
     """The `most` smoothest principal components of the graph's field, at an SD of 1.
 
-    All of them together give the field's covariance. Islands get zeros.
+    All of them together give the field's covariance. Each island has one of its own, at the end.
     """
     from scipy.sparse import csgraph
 
     areas, columns = len(graph.part), []
     matrix = _matrix(areas, graph.edges, graph.weights)
-    for label in np.flatnonzero(np.bincount(graph.part) > 1):
+    for label in range(graph.parts):
         members = np.flatnonzero(graph.part == label)
         values, vectors = _lowest_modes(csgraph.laplacian(matrix[members][:, members]), most)
         field = vectors / np.sqrt(values)
         columns += [(value, members, one) for value, one in zip(values, field.T, strict=True)]
+    columns += [(np.inf, at, 1.0) for at in np.flatnonzero(graph.part == graph.parts)[:most]]
     strongest = sorted(columns, key=lambda column: column[0])[:most]
     basis = np.zeros((areas, len(strongest)))
     for at, (_, members, values) in enumerate(strongest):
