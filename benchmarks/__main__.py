@@ -21,6 +21,7 @@ MODULES = {
     "randomized": 0,
     "fits": 0,
     "growth": 1,
+    "hierarchies": 1,
     "study": 0,
 }
 QUICK_CAVEAT = (
@@ -53,12 +54,13 @@ def _arguments() -> argparse.Namespace:
 
 
 def _succeeds(name: str, folder: Path, arguments: argparse.Namespace) -> bool:
+    paths = [str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH")]  # a peer may be there
     settings = {
         ONLY: "\n".join(arguments.only),
         QUICK: "1" * arguments.quick,
         REPLICATES: str(arguments.replicates or ""),
         PEER_SECONDS: str(arguments.peer_seconds or ""),
-        "PYTHONPATH": str(Path(__file__).parents[1]),
+        "PYTHONPATH": os.pathsep.join(filter(None, paths)),
         # A module's own child processes need the GPU too.
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
     }

@@ -86,8 +86,8 @@ def _job(
     ours = [run._replace(draws=_as_the_peers(run.draws, peer)) for run in _repeated(chain)]
     theirs = _repeated(lambda seed: sampler.run(seed, DRAWS, peer_seconds()))
     for over, target in targets.items():
-        rate, note = _rate(ours, peer, over)
-        peer_rate, peer_note = _rate(theirs, peer, over)
+        rate, note = effective_rate(ours, peer, over)
+        peer_rate, peer_note = effective_rate(theirs, peer, over)
         yield Comparison(
             f"{job}: {over}",
             "least ESS/s",
@@ -161,7 +161,8 @@ def _seconds(run: Run) -> float:
     return run.warmup_seconds + DRAWS * run.draw_seconds
 
 
-def _rate(runs: list[Run], peer: peers.Peer, over: str) -> tuple[float, str]:
+def effective_rate(runs: list[Run], peer: peers.Peer, over: str) -> tuple[float, str]:
+    """The least effective draws a second in a chain of `DRAWS`, and how that was found."""
     seconds, count = np.mean([_seconds(run) for run in runs]), min(run.count for run in runs)
     note = f"{len(runs)} × {seconds:.3g} s"
     if divergences := sum(run.divergences for run in runs):

@@ -8,6 +8,7 @@ import pandas as pd
 from benchmarks.measure import quick, real_data
 from jaxrr import datasets
 from jaxrr.core.model import Model
+from jaxrr.core.priors.graph import Graph
 from jaxrr.models.data.survey import read_survey
 from jaxrr.models.inference import preparation
 from jaxrr.models.spec.settings import split_settings
@@ -45,10 +46,20 @@ def area_values(model: Model) -> tuple[np.ndarray, np.ndarray]:
     """The default model's spatial basis and profiles, which a peer takes as data."""
     if any(term.prior.graph is not None for term in model.terms):
         raise ValueError("The peer takes the field as a basis, which only a small map has.")
+    return _area_columns(model, "spatial_effects", "profile_effects")
+
+
+def sparse_area_values(model: Model) -> tuple[np.ndarray, np.ndarray, Graph]:
+    """For a large map with waves: its smoothest patterns, the profiles, and the scaled map."""
+    (graph,) = (term.prior.graph for term in model.terms if term.prior.graph is not None)
+    return *_area_columns(model, "patterns_by_wave", "profile_effects"), graph
+
+
+def _area_columns(model: Model, *names: str) -> tuple[np.ndarray, ...]:
     columns = {term.name: list(term.columns or ()) for term in model.terms}
     values = getattr(model.factors.get("area"), "values", None)
     values = np.zeros((0, 0)) if values is None else np.asarray(values)
-    return tuple(values[:, columns.get(f"{name}_effects", [])] for name in ("spatial", "profile"))
+    return tuple(values[:, columns.get(name, [])] for name in names)
 
 
 def panel(family: str) -> Input:

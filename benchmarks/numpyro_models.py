@@ -23,12 +23,36 @@ from jax import Array
 # Given a name and a shape: each wave's SD given the wave before, and its slope on that wave.
 Spread = Callable[[str, tuple[int, int, int]], tuple[Array, Array | None]]
 DEPARTURE = 0.015  # the default model's scale for departures by step and by wave
+LASTING = 0.15  # and for the areas' lasting effects
+
+
+class Field(NamedTuple):
+    """An intrinsic autoregression on a map, from the differences between neighbours."""
+
+    edges: np.ndarray  # [edge, 2]
+    weights: np.ndarray  # of each edge, which scale the field as BYM2 does
+    ridge: np.ndarray  # the little that is added to the precision's diagonal
+    part: np.ndarray  # the connected part that each area is in
+
+    def sample(self, name: str) -> Array:
+        """Non-centred, and summing to zero over each part. Islands are left out of the site."""
+        sizes = np.bincount(self.part).astype("f")
+        raw = numpyro.sample(f"{name} (raw)", dist.Normal().expand(self.part.shape).mask(False))
+        means = jax.ops.segment_sum(raw, self.part, len(sizes)) / sizes
+        field = raw - _look_up(means, self.part)
+        steps = _look_up(raw, self.edges[:, 0]) - _look_up(raw, self.edges[:, 1])
+        # The means do not reach the answers, so any proper prior will do for them.
+        squares = steps**2 @ self.weights + field**2 @ self.ridge + means**2 @ sizes
+        numpyro.factor(f"{name} (prior)", -squares / 2)
+        value = _hyper(f"{name}_sd", dist.HalfCauchy(LASTING), (1, 1, 1)) * field
+        numpyro.deterministic(name, value[..., np.unique(self.edges)])
+        return value
 
 
 class Effect(NamedTuple):
     name: str
     factor: str
-    prior: float | Spread  # a number is a known SD
+    prior: float | Spread | Field  # a number is a known SD
     columns: np.ndarray | None = None  # [level, column]; indicators if None
     by_wave: bool = False
     by_step: bool = False
@@ -197,6 +221,8 @@ class Peer:
         return np.linalg.inv(np.linalg.cholesky(precision * np.outer(scales, scales)))
 
     def _sample(self, effect: Effect, start: Array | float = 0.0) -> Array:
+        if isinstance(effect.prior, Field):
+            return effect.prior.sample(effect.name)
         information, site = self._information(effect), f"{effect.name} (raw)"
         shape = information.shape
         if isinstance(effect.prior, float):
@@ -289,9 +315,12 @@ def published(survey: Survey, longitudinal: bool = True, likely_sd: float = 0.2)
     )
 
 
-def default(survey: Survey, basis: np.ndarray, profiles: np.ndarray) -> Peer:
+def default(
+    survey: Survey, basis: np.ndarray, profiles: np.ndarray, field: Field | None = None
+) -> Peer:
     """jaxrr's default model, given its [area, column] spatial basis and profiles.
 
+    With a `field`, the basis holds only the smoothest patterns.
     Nominal categories must come in order of falling frequency.
     """
     ordinal, patterns = survey.family == "ordinal", survey.patterns
@@ -320,20 +349,24 @@ def default(survey: Survey, basis: np.ndarray, profiles: np.ndarray) -> Peer:
                 Effect(name, "previous", walk, ones, True, name != "wave_effects", scale)
             )
     if survey.has_areas:
-        effects += _area_effects(survey, basis.astype("f"), profiles.astype("f"))
+        effects += _area_effects(survey, basis.astype("f"), profiles.astype("f"), field)
     return Peer(survey, effects)
 
 
-def _area_effects(survey: Survey, basis: np.ndarray, profiles: np.ndarray) -> Iterator[Effect]:
+def _area_effects(
+    survey: Survey, basis: np.ndarray, profiles: np.ndarray, field: Field | None
+) -> Iterator[Effect]:
     def lasting(name, scale, columns=None, by_step=False):
         spread = _independent(dist.HalfCauchy(scale))
         return Effect(name, "area", spread, columns, False, by_step, scale / 2)
 
-    yield lasting("area_effects", 0.15)
-    if basis.size:
-        yield lasting("spatial_effects", 0.15, basis)
+    yield lasting("area_effects", LASTING)
+    if field is not None:
+        yield Effect("spatial_effects", "area", field)
+    elif basis.size:
+        yield lasting("spatial_effects", LASTING, basis)
     if profiles.size:
-        yield lasting("profile_effects", 0.15, profiles)
+        yield lasting("profile_effects", LASTING, profiles)
     if survey.family == "ordinal":
         yield lasting("area_by_step", DEPARTURE, by_step=True)
         if (columns := np.hstack([basis[:, :8], profiles])).size:

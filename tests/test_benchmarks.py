@@ -3,11 +3,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jax.numpy as jnp
+import numpy as np
 import pandas as pd
+from numpyro import handlers
 
-from benchmarks import growth, recording
+from benchmarks import growth, hierarchies, laplace_peers, numpyro_models, recording
 from benchmarks.measure import ONLY, Comparison
 from benchmarks.reporting import report
+from jaxrr.core.priors.graph import Graph
 
 
 def record(monkeypatch, folder, *jobs):
@@ -45,3 +49,42 @@ def test_the_command_measures_growth_in_fresh_processes(tmp_path):
     assert time["ours"] > 0 and time["compile_seconds"] > 0
     assert memory["peer"] == 10 * memory["peer_peak_gb"] and memory["ours"] > 0.1
     assert (tmp_path / "quick" / "benchmarks.png").exists()
+
+
+def measured(method="gibbs", seconds=2.0, sd=1.0):
+    estimates = {"id_effects_sd": (sd, 0.1), "Question_effects_sd": (0.5, 0.2)}
+    return hierarchies.Measured(seconds + 5, seconds, method, 450, True, estimates, 0.5)
+
+
+def test_a_missing_peer_is_skipped_aloud_and_memory_is_still_measured(monkeypatch, capsys):
+    monkeypatch.setenv(ONLY, "slopes\nclusters")
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.setattr(laplace_peers, "find_spec", lambda name: None)
+    monkeypatch.setattr(hierarchies, "_measured", lambda case: measured())
+    (row,) = hierarchies.compare()
+    assert (row.unit, row.ratio) == ("GB", 4)
+    said = capsys.readouterr().err
+    assert said.count("skipped") == 2 and "glmmTMB" in said and "gpboost" in said
+
+
+def test_the_default_engine_races_nuts_unless_it_is_nuts_and_a_gap_is_shown(monkeypatch):
+    fits = {"auto": measured(), "nuts": measured("nuts", seconds=20, sd=1.05)}
+    monkeypatch.setenv(ONLY, "randomized")
+    monkeypatch.setattr(hierarchies, "_measured", lambda case, method="auto": fits[method])
+    (row,) = hierarchies.compare()
+    assert row.ratio == 10 and row.compile_seconds == 5 and "1.000 and 1.050 (0.5 SD)" in row.note
+    fits["nuts"] = measured("nuts", sd=2)
+    assert "DISAGREE" in next(hierarchies.compare()).note
+    fits = {"auto": measured("nuts")}
+    assert next(hierarchies.compare()).ratio == 1
+
+
+def test_the_peers_field_has_jaxrrs_prior_on_a_map_of_two_parts_and_an_island():
+    graph = Graph.of(7, np.array([(0, 1), (1, 2), (0, 2), (2, 3), (5, 6)]))
+    field = numpyro_models.Field(graph.edges, graph.weights, graph.ridge, graph.part)
+    raw = jnp.array([0.3, -1, 0.2, 0.5, 0, 0.7, -0.7], "f")
+    given = {"f (raw)": raw, "f_sd (raw)": np.full((1, 1, 1), 2, "f")}
+    sites = handlers.trace(handlers.substitute(field.sample, given)).get_trace("f")
+    np.testing.assert_allclose(sites["f"]["value"].ravel(), 2 * np.delete(raw, 4), atol=1e-6)
+    prior = sites["f (prior)"]["fn"].log_factor
+    np.testing.assert_allclose(prior, -graph.quadratic_form(raw) / 2, rtol=1e-5)
