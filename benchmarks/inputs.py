@@ -67,7 +67,8 @@ def panel(family: str) -> Input:
     if folder := real_data():
         data = datasets.pulse(folder / "pulse" / "phase1.parquet", response)
     else:
-        data = datasets.synthetic_panel(response, 730_000)
+        # With the seed of `subsample`, the numbers that place people would also pick them.
+        data = datasets.synthetic_panel(response, 730_000, seed=1)
     roles = {"weights": "weight", "area": "state", "time": "week", "unit": "id"}
     roles["adjacency"] = datasets.state_adjacency()
     return Input(data, response, COVARIATES, family, roles)
