@@ -87,8 +87,8 @@ def misconduct() -> Problem:
         data["no"] = np.where(crosswise, 1 - p1, (1 - p1) * p2)
     else:
         data = _invented_misconduct(4281)
-    if quick():
-        data = data[data["id"].isin(data["id"].unique()[:200])]
+    if quick():  # with fewer people, the default would be NUTS
+        data = data[data["id"].isin(data["id"].unique()[:1000])]
     design = designs.ByRow(designs.Kuk, p1="yes", p2="no")
     return Problem("RR_response ~ Question + expcond + (1 | id)", data, {"design": design})
 
