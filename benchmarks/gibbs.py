@@ -137,9 +137,8 @@ def _as_the_peers(draws: Draws, peer: peers.Peer) -> Draws:
     """In the peer's shapes, and with its eigenvectors' signs."""
     shapes = {effect.name: peer.shape(effect) for effect in peer.effects}
     for effect in peer.effects:
-        if effect.name == "spatial_effects":  # jaxrr gives it by area, and without the islands
-            basis = effect.columns[effect.columns.any(axis=1)]
-            draws = draws | {effect.name: draws[effect.name] @ np.linalg.pinv(basis).T}
+        if effect.name == "spatial_effects":  # jaxrr gives it by area
+            draws = draws | {effect.name: draws[effect.name] @ np.linalg.pinv(effect.columns).T}
     draws = {name: one.reshape(1, DRAWS, *shapes.get(name, [-1])) for name, one in draws.items()}
     for effect in peer.effects:
         if effect.name == "area_effects" and effect.columns is not None:

@@ -31,21 +31,22 @@ class Field(NamedTuple):
 
     edges: np.ndarray  # [edge, 2]
     weights: np.ndarray  # of each edge, which scale the field as BYM2 does
-    ridge: np.ndarray  # the little that is added to the precision's diagonal
+    ridge: np.ndarray  # what is added to the precision's diagonal
     part: np.ndarray  # the connected part that each area is in
 
     def sample(self, name: str) -> Array:
-        """Non-centred, and summing to zero over each part. Islands are left out of the site."""
+        """Non-centred, and summing to zero over each part. Islands are independent."""
         sizes = np.bincount(self.part).astype("f")
         raw = numpyro.sample(f"{name} (raw)", dist.Normal().expand(self.part.shape).mask(False))
         means = jax.ops.segment_sum(raw, self.part, len(sizes)) / sizes
+        means *= np.isin(np.arange(len(sizes)), self.part[self.edges])
         field = raw - _look_up(means, self.part)
         steps = _look_up(raw, self.edges[:, 0]) - _look_up(raw, self.edges[:, 1])
         # The means do not reach the answers, so any proper prior will do for them.
         squares = steps**2 @ self.weights + field**2 @ self.ridge + means**2 @ sizes
         numpyro.factor(f"{name} (prior)", -squares / 2)
         value = _hyper(f"{name}_sd", dist.HalfCauchy(LASTING), (1, 1, 1)) * field
-        numpyro.deterministic(name, value[..., np.unique(self.edges)])
+        numpyro.deterministic(name, value)
         return value
 
 

@@ -82,9 +82,9 @@ def test_the_default_engine_races_nuts_unless_it_is_nuts_and_a_gap_is_shown(monk
 def test_the_peers_field_has_jaxrrs_prior_on_a_map_of_two_parts_and_an_island():
     graph = Graph.of(7, np.array([(0, 1), (1, 2), (0, 2), (2, 3), (5, 6)]))
     field = numpyro_models.Field(graph.edges, graph.weights, graph.ridge, graph.part)
-    raw = jnp.array([0.3, -1, 0.2, 0.5, 0, 0.7, -0.7], "f")
+    raw = jnp.array([0.3, -1, 0.2, 0.5, 0.4, 0.7, -0.7], "f")
     given = {"f (raw)": raw, "f_sd (raw)": np.full((1, 1, 1), 2, "f")}
     sites = handlers.trace(handlers.substitute(field.sample, given)).get_trace("f")
-    np.testing.assert_allclose(sites["f"]["value"].ravel(), 2 * np.delete(raw, 4), atol=1e-6)
+    np.testing.assert_allclose(sites["f"]["value"].ravel(), 2 * raw, atol=1e-6)
     prior = sites["f (prior)"]["fn"].log_factor
     np.testing.assert_allclose(prior, -graph.quadratic_form(raw) / 2, rtol=1e-5)
