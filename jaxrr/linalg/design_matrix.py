@@ -10,6 +10,7 @@ from jaxtyping import Array, Float, Int
 from jaxrr.core.factors import WAVE
 from jaxrr.core.model import Model, take
 from jaxrr.core.priors.precisions import Effects
+from jaxrr.core.terms import Multiplier
 
 Rows = Float[Array, " row"]
 STEP = "step"
@@ -86,7 +87,13 @@ class DesignMatrix:
 
     def project(self, weights: Rows) -> dict[str, Effects]:
         """D'·weights, shaped like the effects."""
-        return jax.vjp(self.times, self.model.initial_position().effects)[1](weights)[0]
+        tables, back = jax.vjp(self.model.tables, self.model.initial_position().effects)
+
+        def summed(name: str | None, slope: Multiplier) -> Array:
+            rows = weights * self.model.multiplier(slope, self.index)
+            return self.totals(rows, name, tables[name, slope].shape)
+
+        return back({key: summed(*key) for key in tables})[0]
 
 
 def add_up(weights: Array, places: Int[Array, " row"], shape: Sequence[int]) -> Array:

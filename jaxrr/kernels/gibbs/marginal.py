@@ -19,7 +19,7 @@ from jaxrr.linalg.cholesky import total
 from jaxrr.random.uniform import uniform
 
 MANY_EFFECTS = 500  # in a term whose sd the latent variables would hold back
-RESCALINGS = 2
+RESCALINGS = 3
 SHORTEST_STEP, LONGEST_STEP = 1.5, 4.5  # in the log of the sd, over the root of the effects
 
 
@@ -63,12 +63,11 @@ def _rescaling(model: Model, term: Term) -> Update:
             step = (SHORTEST_STEP + size * (LONGEST_STEP - SHORTEST_STEP)) / count**0.5
             factor = state[0] * jnp.exp(jnp.where(side < 0.5, -step, step))
             tried = model.family.log_density(cells, predictor + (factor - 1) * part, own)
-            density = total((tried - present).ravel(), 0) + log_prior(factor)
-            accepted = jnp.log(test) < density - state[1]
-            return jnp.where(accepted, factor, state[0]), jnp.where(accepted, density, state[1])
+            gain = jnp.sum(tried - state[1]) + log_prior(factor) - log_prior(state[0])
+            accepted = jnp.log(test) < gain
+            return jnp.where(accepted, factor, state[0]), jnp.where(accepted, tried, state[1])
 
-        one = jnp.ones((), model.dtype)
-        factor = lax.fori_loop(0, RESCALINGS, attempt, (one, log_prior(one)))[0]
+        factor = lax.fori_loop(0, RESCALINGS, attempt, (jnp.ones((), model.dtype), present))[0]
         moved = {term.name: factor * effects[term.name]}, {term.name: {"sd": factor * sd}}
         predictor = now.predictor + (factor - 1) * part.ravel()
         return now._replace(
