@@ -89,7 +89,7 @@ class DesignMatrix:
         """D'·weights, shaped like the effects."""
         tables, back = jax.vjp(self.model.tables, self.model.initial_position().effects)
 
-        def summed(name: str | None, slope: Multiplier) -> Array:
+        def summed(name: str, slope: Multiplier) -> Array:
             rows = weights * self.model.multiplier(slope, self.index)
             return self.totals(rows, name, tables[name, slope].shape)
 
