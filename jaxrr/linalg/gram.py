@@ -127,8 +127,10 @@ def gram(plan: Plan, design: DesignMatrix, weights: Rows) -> Float[Array, "syste
     count = systems(plan.model)
     flat = [jnp.zeros((count, 1), weights.dtype)]
     for piece in wanted:
-        summed = (0,) * (count == 1 and not piece.by_step) + (1,) * (not piece.by_wave)
-        flat.append(products[finest[piece]].sum(summed).reshape(count, -1))
+        own = products[finest[piece]]
+        if count == 1 and not piece.by_step:
+            own = total(own, 0)[None]
+        flat.append((own if piece.by_wave else total(own, 1)).reshape(count, -1))
     return jnp.concatenate(flat, axis=1)
 
 
@@ -137,12 +139,12 @@ def _weighted_squares(tuning: Tuning, weights: Array, values: Array) -> Array:
     size = tuning.gram_entries // (weights[..., 0].size * values.shape[1])
     size = min(len(values), max(1, size))
 
-    def add(chunk: Array, total: Array) -> Array:
+    def add(chunk: Array, before: Array) -> Array:
         start = jnp.minimum(chunk * size, len(values) - size)
         part = lax.dynamic_slice_in_dim(values, start, size)
         fresh = (start + jnp.arange(size) >= chunk * size)[None, None]
         table = jnp.where(fresh, lax.dynamic_slice_in_dim(weights, start, size, axis=2), 0)
-        return total + _over_levels(table[..., None] * part[None, None], part, 2)
+        return before + _over_levels(table[..., None] * part[None, None], part, 2)
 
     nothing = jnp.zeros((*weights.shape[:2], values.shape[1], values.shape[1]), weights.dtype)
     return lax.fori_loop(0, math.ceil(len(values) / size), add, nothing)
