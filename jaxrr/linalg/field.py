@@ -87,9 +87,9 @@ def eliminate_field(
     """
     identity = jnp.eye(bands.areas.shape[1], dtype=diagonal.dtype)[None]
     blocks = bands.blocks / variance + identity * bands.arrange(diagonal, 1)[..., None]
-    right = bands.arrange(jnp.column_stack([jnp.ones_like(linear), linear, edge]))
+    linked = (bands.part < len(bands.sizes)).ravel()[bands.places].astype(linear.dtype)
+    right = bands.arrange(jnp.column_stack([linked, linear, edge]))
     inverses, links, white = eliminate_in_turn(blocks, bands.ties / variance, right)
-    white = white.at[..., 0].multiply(bands.part < len(bands.sizes))
     squares = bands.sums(white[..., 0] ** 2)
     direction, white = white[..., :1] * jax.lax.rsqrt(squares)[bands.part, None], white[..., 1:]
     white -= direction * bands.sums(direction * white)[bands.part]
