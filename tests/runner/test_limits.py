@@ -113,7 +113,7 @@ jaxrr.fit("y ~ 1", sys.argv[2], area="area", weights="w", draws=50)
     assert run.returncode == 0, run.stderr
     assert run.stdout.count("`ulimit -v` of 3.1 GB leaves") == 3
     run = under_ulimit("-m", "jaxrr", "fit", "y ~ 1", large, "--area", "area")
-    assert run.returncode == 1 and run.stderr.startswith("Error: This fit needs about")
+    assert run.returncode == 1 and run.stderr.lstrip().startswith("Error: This fit needs about")
 
 
 @pytest.mark.parametrize(
