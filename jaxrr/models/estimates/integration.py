@@ -113,7 +113,7 @@ def check_likelihood_averages(
 def _grows_exponentially(likelihood: Likelihood, draws: Position) -> bool:
     hyper = {name: one[0] for name, one in likelihood_hyper(draws.hypers).items()}
     far = jnp.array([[-FARTHEST_T, FARTHEST_T]], jnp.float32)
-    return not np.isfinite(likelihood.moments(far, hyper)[0]).all()
+    return not jnp.isfinite(likelihood.moments(far, hyper)[0]).all()
 
 
 def integration_over(terms: Sequence[Term], draws: Position, model: Model) -> Integration:

@@ -108,7 +108,7 @@ def _check_prior(model: Model, term: Term, effects: Any, hyper: dict) -> None:
     with _trying(prior, "precision", f" The effects of {term.name!r} have shape {effects.shape}."):
         jax.eval_shape(try_precision, hyper)
     with _trying(prior, "log_density"):
-        finite = np.isfinite(prior.log_density(effects, hyper, gaps))
+        finite = np.isfinite(np.asarray(prior.log_density(effects, hyper, gaps)))
     if not finite:
         raise InputError(
             f"{name} has a log density that is not finite where the chains start. Keep its "

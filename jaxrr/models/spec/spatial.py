@@ -40,7 +40,8 @@ def smooth_basis(graph: Graph, most: int) -> np.ndarray:
         values, vectors = _lowest_modes(csgraph.laplacian(matrix[members][:, members]), most)
         field = vectors / np.sqrt(values)
         columns += [(value, members, one) for value, one in zip(values, field.T, strict=True)]
-    columns += [(np.inf, at, 1.0) for at in np.flatnonzero(graph.part == graph.parts)[:most]]
+    islands = np.flatnonzero(graph.part == graph.parts)[:most]
+    columns += [(np.inf, np.array([at]), 1.0) for at in islands]
     strongest = sorted(columns, key=lambda column: column[0])[:most]
     basis = np.zeros((areas, len(strongest)))
     for at, (_, members, values) in enumerate(strongest):
