@@ -34,6 +34,11 @@ def fit(
     unit: Annotated[str | None, text_option("The column that follows a respondent.")] = None,
     strata: options.Strata = None,
     cluster: options.Cluster = None,
+    single_cluster: options.SingleCluster = "adjust",
+    replicate_weights: options.ReplicateWeights = None,
+    replicate_method: options.ReplicateMethod = None,
+    replicate_scale: options.ReplicateScale = None,
+    fay: options.Fay = None,
     trials: Annotated[str | None, text_option("Binomial: the column of trials.")] = None,
     adjacency: Annotated[
         Path | None, text_option(f"A table of pairs of neighbours, or {US_STATES}.")
@@ -95,6 +100,11 @@ def fit(
             unit=unit,
             strata=strata,
             cluster=cluster,
+            single_cluster=single_cluster,
+            replicate_weights=options.names(replicate_weights) or None,
+            replicate_method=replicate_method,
+            replicate_scale=options.scales(replicate_scale),
+            fay=fay,
             trials=trials,
             frequencies=frequencies,
             adjacency=US_STATES if str(adjacency) == US_STATES else neighbours,

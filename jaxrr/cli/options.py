@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from jaxrr.tables import TableFile
 
 Texts = list[str] | None
+REPLICATES = "Replicate weights"
 
 
 def text_option(text: str, panel: str | None = None) -> Any:
@@ -28,6 +29,15 @@ Weights = Annotated[str | None, text_option("The column of survey weights.")]
 Frequencies = Annotated[str | None, text_option("The column of answers that a row stands for.")]
 Strata = Annotated[str | None, text_option("The column of strata.")]
 Cluster = Annotated[str | None, text_option("The column of clusters.")]
+SingleCluster = Annotated[str, Option(help="For a stratum with one cluster: adjust or certainty.")]
+ReplicateWeights = Annotated[Texts, text_option("Their columns, as w1,w2.", REPLICATES)]
+ReplicateMethod = Annotated[
+    str | None, text_option("brr, fay, jackknife, sdr or bootstrap.", REPLICATES)
+]
+ReplicateScale = Annotated[
+    Texts, text_option("Or the variance's multiplier, or one for each column.", REPLICATES)
+]
+Fay = Annotated[float | None, text_option("Fay's coefficient.", REPLICATES)]
 By = Annotated[Texts, text_option("Columns to estimate within, as state,week.")]
 Order = Annotated[Texts, text_option("The response's categories, as low,mid,high.")]
 Missing = Annotated[Texts, text_option("Codes for no answer, as -99,-88 or as COLUMN=-99,-88.")]
@@ -88,6 +98,17 @@ def missing_codes(texts: Texts) -> list[str] | dict[str, list[str]]:
             raise InputError("Give every --missing as COLUMN=CODES, or none of them so.")
         codes.setdefault(column, []).extend(names([listing]))
     return codes
+
+
+def scales(texts: Texts) -> float | list[float] | None:
+    """Read `--replicate-scale` as one number, or as one for each replicate."""
+    try:
+        numbers = [float(text) for text in names(texts)]
+    except ValueError:
+        raise InputError(
+            "Give --replicate-scale as a number, or a list such as 0.5,0.75."
+        ) from None
+    return numbers[0] if len(numbers) == 1 else numbers or None
 
 
 def check_table_output(out: Path | None, *inputs: Path | None) -> None:

@@ -303,6 +303,11 @@ def fit(
     unit: str | None = None,
     strata: str | None = None,
     cluster: str | None = None,
+    single_cluster: str = "adjust",
+    replicate_weights: Sequence[str] | None = None,
+    replicate_method: str | None = None,
+    replicate_scale: float | Sequence[float] | None = None,
+    fay: float | None = None,
     trials: str | None = None,
     frequencies: str | None = None,
     adjacency: Any = None,
@@ -335,6 +340,8 @@ def fit(
             "cumulative" (proportional odds); or a `Likelihood` of your own, categorical or numeric.
         weights, area, time, unit, strata, cluster, trials: names of columns. With `unit` and
             `time`, each answer depends on that unit's previous one.
+        single_cluster, replicate_weights, replicate_method, replicate_scale, fay: the rest of the
+            sampling design, as for `jaxrr.direct`.
         frequencies: a column that says how many like answers each row stands for.
         adjacency: pairs of neighbouring areas' labels, or "us-states", which add a spatial term.
         order: the response's categories, from lowest to highest.
@@ -376,6 +383,7 @@ def fit(
     plain["priors"] = {k: v if isinstance(v, str) else type(v).__name__ for k, v in stated}
     plain |= {"family": survey.encoding.family.name, "seed": int(seed)}
     plain |= {"missing": plain_codes(missing), "scaling": options.weight_scaling}
+    plain |= {k: getattr(roles, k) for k in ("replicate_weights", "replicate_scale", "fay")}
     if roles.design is not None:
         plain["design"] = repr(roles.design)
         plain["coding"] = coding and {

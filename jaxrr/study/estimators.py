@@ -25,6 +25,7 @@ MODELS: dict[str, dict[str, Any]] = {
     "default" + WITHOUT: {"previous": False},
 }
 FROM_THE_DESIGN = ("weights", "strata", "cluster")
+REPLICATION = ("replicate_weights", "replicate_method", "replicate_scale", "fay")
 PREDICTION_PROGRAM_BYTES = 100e6  # of each model's calibration and prediction, as measured
 
 
@@ -64,7 +65,12 @@ def build_estimators(
 
 
 def check_design_is_unsaid(settings: Mapping[str, Any], allow_none: bool) -> None:
-    """Refuse weights, strata or clusters among the settings, since the sampling gives them."""
+    """Refuse a sampling design among the settings, since the study's sampling gives it."""
+    if given := [name for name in REPLICATION if settings.get(name) is not None]:
+        raise InputError(
+            "A study draws its own samples, and those have no replicate weights. Leave out "
+            f"{listed(given)}, and give the strata and clusters in `sampling`."
+        )
     for role in FROM_THE_DESIGN:
         if role in settings and not (allow_none and settings[role] is None):
             raise InputError(

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from jaxrr.errors import InputError, listed
-from jaxrr.survey.hajek import ClusterIndex, hajek, replicate_sd
+from jaxrr.survey.hajek import ClusterIndex, check_single_cluster, hajek, replicate_sd
 from jaxrr.survey.intervals import beta_interval, wald_interval
-from jaxrr.survey.replicates import ReplicateColumns, scales_and_degrees, stated_scales
+from jaxrr.survey.replicates import ReplicateColumns, scales_and_degrees, stated_replication
 from jaxrr.survey.responses import response_levels
 from jaxrr.survey.weights import checked_frequencies, checked_weights, effective_size, row_number
 from jaxrr.tables import Missing, as_frame, empty_rows
+from jaxrr.tables.columns import column_names
 from jaxrr.tables.labels import MISSING, Levels, group_rows, identifier_codes
 from jaxrr.tables.missing import missing_but_for
 
@@ -69,15 +70,13 @@ def direct(
         The columns of `by`, then category, estimate, sd, lower, upper and sample_size. Rows that
         lack the response or a `by` label stay in the design; `attrs["rows_left_out"]` counts them.
     """
-    by, replicates = _names("by", by), _names("replicate_weights", replicate_weights)
-    _check_options(by, single_cluster, level, interval)
-    replication = (replicate_method, fay, replicate_scale)
-    if replicated := (replicate_weights is not None or any(x is not None for x in replication)):
-        stated = stated_scales(len(replicates), *replication)
-        if strata is not None or cluster is not None or weights is None:
-            raise InputError(
-                "Replicate weights go with `weights`, and take the place of `strata` and `cluster`."
-            )
+    by = column_names("by", by)
+    _check_options(by, level, interval)
+    check_single_cluster(single_cluster)
+    replication = stated_replication(
+        replicate_weights, replicate_method, replicate_scale, fay, weights, strata, cluster
+    )
+    replicates = [] if replication is None else replication.names
     labels = [*_single_names(response=response, strata=strata, cluster=cluster), *by]
     numbers = [*_single_names(weights=weights, frequencies=frequencies), *replicates]
     missing = missing_but_for(frequencies, missing, labels + numbers)
@@ -111,9 +110,9 @@ def direct(
     )
 
     degrees = np.full(len(keys), np.inf)
-    if replicated:
+    if replication is not None:
         columns = ReplicateColumns(frame, replicates, row_weights)
-        scales, degrees = scales_and_degrees(columns, stated, domains, len(keys))
+        scales, degrees = scales_and_degrees(columns, replication.scales, domains, len(keys))
         masses = (column * counts for column in columns)
         sd = replicate_sd(answers, domains, estimate, zip(masses, scales, strict=True))
     elif cluster is not None:
@@ -129,13 +128,6 @@ def direct(
     return result
 
 
-def _names(option: str, names: str | Iterable[str] | None) -> list[str]:
-    names = [] if names is None else [names] if isinstance(names, str) else list(names)
-    if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
-        raise InputError(f"`{option}` must list names of columns, each once, not {listed(names)}.")
-    return names
-
-
 def _single_names(**options: str | None) -> list[str]:
     for option, name in options.items():
         if not isinstance(name, str | None):
@@ -143,11 +135,9 @@ def _single_names(**options: str | None) -> list[str]:
     return [name for name in options.values() if name is not None]
 
 
-def _check_options(by: list[str], single_cluster: str, level: float, interval: str) -> None:
+def _check_options(by: list[str], level: float, interval: str) -> None:
     if clashes := [name for name in by if name in _RESULT_COLUMNS]:
         raise InputError(f"The result has its own column {listed(clashes)}. Rename yours.")
-    if single_cluster not in ("adjust", "certainty"):
-        raise InputError(f"single_cluster must be 'adjust' or 'certainty', not {single_cluster!r}.")
     if interval not in ("beta", "wald"):
         raise InputError(f"interval must be 'beta' or 'wald', not {interval!r}.")
     if not 0 < level < 1:

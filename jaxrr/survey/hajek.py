@@ -10,6 +10,14 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
+from jaxrr.errors import InputError
+
+
+def check_single_cluster(single_cluster: str) -> None:
+    """Refuse an unknown treatment of a stratum that has one cluster."""
+    if single_cluster not in ("adjust", "certainty"):
+        raise InputError(f"single_cluster must be 'adjust' or 'certainty', not {single_cluster!r}.")
+
 
 def hajek(
     answers: np.ndarray,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from scipy.linalg import lapack
 from jaxrr.errors import InputError, listed
 from jaxrr.survey.jackknife import jackknife_scales
 from jaxrr.survey.weights import checked_weights
+from jaxrr.tables.columns import column_names
 
 METHODS = ("brr", "fay", "jackknife", "sdr", "bootstrap")
 _RANK_TOLERANCE = 1e-5  # that of `degf` in R's survey
@@ -35,6 +37,57 @@ class ReplicateColumns:
                     "Give whole weights on one scale: multiply replicate factors by the weight."
                 )
             yield replicate
+
+    def at(self, rows: np.ndarray) -> np.ndarray:
+        """Gather the replicate weights of some rows, as [replicate, row]."""
+        # Single precision halves the memory, and is far finer than the tolerances that follow.
+        replicates = np.empty((len(self.names), len(rows)), np.float32)
+        for at, column in enumerate(self):
+            replicates[at] = column[rows]
+        return replicates
+
+
+class Replication(NamedTuple):
+    """The columns of replicate weights, and what multiplies each one's squared deviation."""
+
+    names: list[str]
+    scales: np.ndarray | None  # None for a jackknife, whose scales are read from its weights
+
+
+def stated_replication(
+    names: Sequence[str] | None,
+    method: str | None,
+    scale: float | Sequence[float] | None,
+    fay: float | None,
+    weights: str | None,
+    strata: str | None,
+    cluster: str | None,
+) -> Replication | None:
+    """Check the settings of replicate weights, which `jaxrr.direct` describes, if any is given."""
+    if all(setting is None for setting in (names, method, scale, fay)):
+        return None
+    columns = column_names("replicate_weights", names)
+    scales = stated_scales(len(columns), method, fay, scale)
+    if strata is not None or cluster is not None or weights is None:
+        raise InputError(
+            "Replicate weights go with `weights`, and take the place of `strata` and `cluster`."
+        )
+    return Replication(columns, scales)
+
+
+def relative_deviations(columns: ReplicateColumns, scales: np.ndarray | None) -> np.ndarray:
+    """Compute √scale · (replicate weight ÷ weight − 1) as [row, replicate], 0 for no weight.
+
+    The design variance of a total Σ w·u is then the sum over replicates of (Σ deviation·w·u)².
+    If `scales` is None, they are read from the weights, which are taken to be a jackknife's.
+    """
+    weights, rows = columns.weights, np.flatnonzero(columns.weights)
+    if scales is None:
+        scales = jackknife_scales(columns.at(rows), weights[rows])
+    deviations = np.zeros((len(weights), len(scales)), np.float32)
+    for at, column in enumerate(columns):
+        deviations[rows, at] = np.sqrt(scales[at]) * (column[rows] / weights[rows] - 1)
+    return deviations
 
 
 def stated_scales(
@@ -78,10 +131,7 @@ def scales_and_degrees(
     """
     rows = np.flatnonzero(columns.weights)
     rows = rows[np.argsort(domains[rows], kind="stable")]
-    # Single precision halves the memory, and is far finer than the tolerances that follow.
-    replicates = np.empty((len(columns.names), len(rows)), np.float32)
-    for at, column in enumerate(columns):
-        replicates[at] = column[rows]
+    replicates = columns.at(rows)
     if scales is None:
         scales = jackknife_scales(replicates, columns.weights[rows])
     starts = np.searchsorted(domains[rows], np.arange(n_domains))

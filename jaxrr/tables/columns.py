@@ -26,6 +26,14 @@ def require_columns(
     return frame.assign(**twice)
 
 
+def column_names(option: str, names: str | Iterable[str] | None) -> list[str]:
+    """Read an option that names one column, several or none."""
+    names = [] if names is None else [names] if isinstance(names, str) else list(names)
+    if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
+        raise InputError(f"`{option}` must list names of columns, each once, not {listed(names)}.")
+    return names
+
+
 def matching_columns(header: Sequence[Any], name: Any) -> list[int]:
     """Find the columns with exactly this name or, if there are none, with a like spelling."""
     exact = [place for place, column in enumerate(header) if column == name]

@@ -22,6 +22,10 @@ class Records:
     units: np.ndarray | None = None
     clusters: np.ndarray | None = None
     strata: np.ndarray | None = None
+    # [record, replicate] √scale · (replicate weight ÷ weight − 1), so that the design variance of
+    # a total Σ w·u is the sum over replicates of (Σ replicates·w·u)².
+    replicates: np.ndarray | None = None
+    single_cluster: str = "adjust"  # or "certainty", if a stratum with one cluster adds no variance
 
     def __len__(self) -> int:
         return len(self.answers)

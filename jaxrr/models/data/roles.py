@@ -4,12 +4,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from jaxrr import designs
 from jaxrr.core.likelihoods.base import Likelihood
 from jaxrr.designs.base import check_design
 from jaxrr.errors import InputError
 from jaxrr.models.data.families import Family, Response, family_of
 from jaxrr.models.data.table_terms import TableTerm, checked_terms
+from jaxrr.survey.hajek import check_single_cluster
+from jaxrr.survey.replicates import Replication, stated_replication
 from jaxrr.tables import Missing
 
 
@@ -33,6 +37,11 @@ class Roles:
     design: designs.Design | None = None
     coding: Mapping[Any, Any] | None = None
     terms: Sequence[TableTerm] = ()
+    single_cluster: str = "adjust"
+    replicate_weights: Sequence[str] | None = None
+    replicate_method: str | None = None
+    replicate_scale: float | Sequence[float] | None = None
+    fay: float | None = None
 
     def family_for(self, categories: int) -> Family:
         """Find the family of a response that has so many categories."""
@@ -42,6 +51,12 @@ class Roles:
     def numeric(self) -> bool:
         """Whether the answers are numbers, and not categories."""
         return self.family_for(2).numeric
+
+    @property
+    def replication(self) -> Replication | None:
+        """The columns of replicate weights and their scales, if the design has any."""
+        stated = self.replicate_weights, self.replicate_method, self.replicate_scale, self.fay
+        return stated_replication(*stated, self.weights, self.strata, self.cluster)
 
     def __post_init__(self) -> None:
         family = self.family_for(2)
@@ -69,6 +84,13 @@ class Roles:
         ):
             if not isinstance(getattr(self, role), str | None):
                 raise InputError(f"Give {role} as the name of one column.")
+        check_single_cluster(self.single_cluster)
+        if (replication := self.replication) is not None:
+            # Plain values can be saved, and read more than once.
+            vars(self)["replicate_weights"] = replication.names
+            for name in ("replicate_scale", "fay"):
+                if (value := getattr(self, name)) is not None:
+                    vars(self)[name] = np.asarray(value, float).tolist()
         if (family.response is Response.SUCCESSES) != (self.trials is not None):
             raise InputError("family='binomial' and trials go together. Give both or neither.")
         if self.frequencies is not None and (self.trials is not None or self.unit is not None):

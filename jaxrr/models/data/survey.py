@@ -16,6 +16,7 @@ from jaxrr.models.data.randomization import bind_design, decoded, true_categorie
 from jaxrr.models.data.records import Records, combinations, previous_answers, previous_records
 from jaxrr.models.data.roles import Roles
 from jaxrr.models.data.table_terms import basis_labels, with_bases
+from jaxrr.survey.replicates import ReplicateColumns, relative_deviations
 from jaxrr.survey.responses import response_levels
 from jaxrr.survey.weights import checked_frequencies, checked_weights, row_number
 from jaxrr.tables import as_frame, as_numbers, empty_rows
@@ -54,6 +55,7 @@ def column_roles(roles: Roles) -> dict[str, Any]:
         *(name for group in _group_columns(formula, roles) for name in group),
     ]
     numbers = [roles.weights, roles.frequencies, roles.trials, *formula.used_as("number")]
+    numbers += roles.replicate_weights or ()
     (numbers if roles.numeric or roles.trials is not None else labels).append(formula.response)
     return {"labels": labels, "numbers": numbers}
 
@@ -73,7 +75,7 @@ def read_survey(data: Any, roles: Roles, truths: bool = False) -> Survey:
     named += () if roles.design is None else roles.design.columns
     needed = [name for name in dict.fromkeys(named) if name is not None]
     design = roles.weights, roles.frequencies, roles.unit, roles.strata, roles.cluster
-    columns = dict.fromkeys([*needed, *filter(None, design)])
+    columns = dict.fromkeys([*needed, *filter(None, design), *(roles.replicate_weights or ())])
     missing = missing_but_for(roles.frequencies, roles.missing, columns)
     table = as_frame(data, columns=columns, missing=missing, **column_roles(roles))
     table = table.reset_index(drop=True)
@@ -121,6 +123,8 @@ def read_survey(data: Any, roles: Roles, truths: bool = False) -> Survey:
     rows, answers, trials = _answers(frame, encoding, roles)
     ones, weights = np.ones(len(frame), np.float32), checked_weights(frame, roles.weights)
     whole = Records(np.arange(len(frame)), ones, weights, ones, index, units, clusters, strata)
+    replicates = _replicates(table, frame.index, roles)
+    whole = replace(whole, replicates=replicates, single_cluster=roles.single_cluster)
     trials = trials if frequencies is None else frequencies
     records = replace(whole if rows is None else whole.take(rows), answers=answers, trials=trials)
     return Survey(encoding, records, values, frame, dropped)
@@ -249,6 +253,17 @@ def _previous(
         answers = encoding.categories.codes(table[encoding.response].iloc[rows], unseen="mark")
         previous[rows] = np.maximum(previous_answers(answers, before), 0)
     return previous
+
+
+def _replicates(table: pd.DataFrame, kept: pd.Index, roles: Roles) -> np.ndarray | None:
+    """Dropped rows stay in while the scales are found, since a jackknife's depend on them."""
+    if (replication := roles.replication) is None:
+        return None
+    weighted = table[list(dict.fromkeys([roles.weights, *replication.names]))]
+    weighted = weighted[weighted.notna().all(axis=1) | weighted.index.isin(kept)]
+    weights = checked_weights(weighted, roles.weights)
+    columns = ReplicateColumns(weighted, replication.names, weights)
+    return relative_deviations(columns, replication.scales)[weighted.index.get_indexer(kept)]
 
 
 def _design_codes(frame: pd.DataFrame, name: str | None) -> np.ndarray | None:

@@ -88,6 +88,12 @@ def _data(fit: Fitted) -> str:
     parts = [f"{fit.rows:,} rows used, {sum(fit.dropped.values()):,} dropped"]
     roles = ("weights", "frequencies", "unit", "strata", "cluster")
     parts += [f"{role}: {fit.settings[role]}" for role in roles if fit.settings.get(role)]
+    if fit.settings.get("single_cluster") == "certainty":
+        parts.append("single clusters taken with certainty")
+    if replicates := fit.settings.get("replicate_weights"):
+        method = fit.settings["replicate_method"] or "scale as given"
+        fay = "" if fit.settings["fay"] is None else f" {fit.settings['fay']:g}"
+        parts.append(f"{len(replicates):,} replicate weights ({method}{fay})")
     return "; ".join(parts)
 
 
