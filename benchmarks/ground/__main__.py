@@ -1,4 +1,4 @@
-"""The default model's accuracy on every case of the proving ground. It exits 1 if a row falls short.
+"""The default model's accuracy on the proving ground. It exits 1 if a row falls short.
 
     python -m benchmarks.ground DATA [CASE ...] [--replicates 200] [--seed 0] [--out DIR]
 

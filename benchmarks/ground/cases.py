@@ -47,7 +47,9 @@ def schools_twice(data: Path) -> pd.DataFrame:
     """The same schools in two years."""
     t, once = _read(data, "schools"), schools(data)
     years = enumerate(["api99", "api00"])
-    return pd.concat(once.assign(y=(t[score] < 600) * 1, wave=at, unit=t.snum) for at, score in years)
+    return pd.concat(
+        once.assign(y=(t[score] < 600) * 1, wave=at, unit=t.snum) for at, score in years
+    )
 
 
 def targets(data: Path) -> pd.DataFrame:

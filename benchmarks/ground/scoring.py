@@ -140,8 +140,8 @@ def _scored(table: pd.DataFrame) -> dict[str, float]:
 def summary(scores: pd.DataFrame) -> pd.DataFrame:
     """Sum up the samples' scores, by case and kind of domain.
 
-    A row holds if, within two Monte Carlo errors, it covers 92% and has at most 1.1 times the direct
-    estimate's MSE. Areas may not cover more than 98.5%.
+    A row holds if, within two Monte Carlo errors, it covers 92% and has at most 1.1 times the
+    direct estimate's MSE. Areas may not cover more than 98.5%.
     """
 
     def row(runs: pd.DataFrame) -> pd.Series:

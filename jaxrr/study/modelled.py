@@ -149,7 +149,7 @@ class Modelled:
         records = self._records(sample, key)
         factors = self.structure.with_profiles(records, self.survey.values).model.factors
         areas = {"area": factors["area"]} if "area" in factors else {}
-        return _Sampled(self.structure.collapse(records, self.options.weight_scaling), areas)
+        return _Sampled(self.structure.collapse(records, self.survey.values, self.options), areas)
 
     def _prepared(self, one: _Sampled, capacity: Capacity) -> Prepared:
         own = self.prepared._replace(model=_with_areas(self.model, one.areas))

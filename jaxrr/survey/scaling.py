@@ -4,6 +4,7 @@ import numpy as np
 
 SCALINGS = ("effective", "sample")
 HALF_TRUSTED_AREA = 5  # answers at which an area's own scale and the whole sample's count equally
+WILD_SDS, WILD_RATIO = 6, 30  # a wild weight is both of these above the typical one, on a log scale
 
 
 def scaled_weights(
@@ -31,6 +32,27 @@ def scaled_weights(
         trust = sizes / (sizes + HALF_TRUSTED_AREA)
         weights = weights * (own**trust * common ** (1 - trust))[areas]
     return weights * _ratio(weights * trials, weights**2 * trials, waves)[waves]
+
+
+def tamed(
+    weights: np.ndarray, trials: np.ndarray, waves: np.ndarray, areas: np.ndarray
+) -> np.ndarray:
+    """Scale down each area and wave that holds a wild weight, until that weight is a typical one.
+
+    The weights within it keep their proportions, so it still says as little as it should. But it no
+    longer sets the scale of its area's other waves, or of its wave's other areas.
+    """
+    trials = trials * (weights > 0)
+    logs = np.log(np.where(weights > 0, weights, 1))
+    for groups in (waves, areas):
+        logs = logs - _ratio(logs * trials, trials, groups)[groups]
+    limit = max(WILD_SDS * np.sqrt(np.average(logs**2, weights=trials)), np.log(WILD_RATIO))
+    if not (wild := (logs > limit) & (trials > 0)).any():
+        return weights
+    domains = areas.astype(np.int64) * (waves.max() + 1) + waves
+    excess = np.zeros(domains.max() + 1)
+    np.maximum.at(excess, domains[wild], logs[wild])
+    return weights * np.exp(-excess[domains])
 
 
 def _ratio(top: np.ndarray, bottom: np.ndarray, groups: np.ndarray) -> np.ndarray:

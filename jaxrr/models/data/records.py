@@ -30,6 +30,13 @@ class Records:
     def __len__(self) -> int:
         return len(self.answers)
 
+    @property
+    def has_design(self) -> bool:
+        """Whether there is anything to correct for: uneven weights, or a place in a design."""
+        places = self.units, self.clusters, self.strata, self.replicates
+        weights = self.weights[self.weights > 0]
+        return any(one is not None for one in places) or np.ptp(weights) > 1e-5 * weights.max()
+
     def take(self, which: np.ndarray) -> "Records":
         """Select some records by their positions."""
         arrays = {k: v[which] for k, v in vars(self).items() if isinstance(v, np.ndarray)}

@@ -1,14 +1,19 @@
 """From a table of population counts to the draws of its domains."""
 
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from jaxrr.errors import InputError, listed
+from jaxrr.errors import DataWarning, InputError, listed
 from jaxrr.models.data.encoding import Encoding, Located
+from jaxrr.models.data.records import combinations
+from jaxrr.models.data.sample_totals import SampleTotals
+from jaxrr.models.estimates.census import census_of
+from jaxrr.models.estimates.sampled import Known, given_sample, material
 from jaxrr.models.data.sample_sizes import SampleSizes
 from jaxrr.models.estimates.domains import RESULT_COLUMNS, Domains
 from jaxrr.models.estimates.integration import (
@@ -27,6 +32,11 @@ from jaxrr.tables.spelling import blank_rows
 
 MOST_DRAWS = 2000
 WHAT = "the cells"
+WITHHELD = (
+    "The saved fit withheld the answers of areas with very few respondents, who are a real part of "
+    "some of these domains. They are predicted as if unseen. To count them, give the survey again, "
+    "as `data`."
+)
 
 
 class Request(NamedTuple):
@@ -36,6 +46,15 @@ class Request(NamedTuple):
     counts: np.ndarray
     by: list[str]
     integrated: Sequence[str] = ()  # the factors of the groups to average over
+    repeats: int = 1  # how many waves each count has been shared out among
+
+
+class Sample(NamedTuple):
+    """A survey as a part of the population."""
+
+    totals: SampleTotals
+    # [row of the totals, category], with NaN where a file withheld them. None if they do not apply.
+    residuals: Callable[[], np.ndarray | None]
 
 
 def read_cells(
@@ -57,6 +76,7 @@ def read_cells(
     if not len(frame):
         raise InputError("The table of cells has no rows.")
     counts = np.ones(len(frame)) if count is None else _counts(frame, count)
+    repeats = 1
     if time is None or matching_columns(list(frame), time):
         if waves is not None:
             raise InputError("`waves` is for a fit with waves and cells without. Leave it out.")
@@ -67,11 +87,13 @@ def read_cells(
         rows = np.tile(np.arange(len(frame)), len(labels))
         frame = frame.take(rows).assign(**{time: labels.repeat(len(frame))})
         # Over all waves at once, the population is still counted once.
-        counts = counts[rows] / (1 if time in by else len(labels))
+        repeats = 1 if time in by else len(labels)
+        counts = counts[rows] / repeats
     needed = [*by, *encoding.columns, *([time] if time else [])]
     if matching_columns(list(frame), "previous"):
         needed.append("previous")
-    return Request(require_columns(frame, needed, WHAT).reset_index(drop=True), counts, by)
+    frame = require_columns(frame, needed, WHAT).reset_index(drop=True)
+    return Request(frame, counts, by, repeats=repeats)
 
 
 def _counts(frame: pd.DataFrame, count: str) -> np.ndarray:
@@ -116,7 +138,12 @@ def _in_time_order(column: pd.Series, cells: Located) -> pd.Series | pd.Categori
 
 
 def domain_parts(
-    posterior: Posterior, sizes: SampleSizes, request: Request, finite: bool | None, seed: int
+    posterior: Posterior,
+    sizes: SampleSizes,
+    request: Request,
+    finite: bool | None,
+    seed: int,
+    sample: Sample | None = None,
 ) -> Iterator[Domains]:
     """Yield the domains in order, some at a time, so that a summary need not hold them all.
 
@@ -126,8 +153,9 @@ def domain_parts(
         request: the cells and their domains.
         finite: whether to add the population's own noise. None decides by the counts.
         seed: that of the noise, and of the effects of unseen levels and waves.
+        sample: the survey's totals, if the cells are a population that it may have been drawn from.
     """
-    frame, counts, by, integrated = request
+    frame, counts, by, integrated, _ = request
     structure = without_groups(posterior.structure, integrated)
     encoding, rng = structure.encoding, np.random.default_rng(seed)
     cells = encoding.locate(frame, WHAT)
@@ -142,10 +170,14 @@ def domain_parts(
     if (domains < 0).any():
         raise InputError(f"Some of {WHAT} lack a label in {listed(by)}. Fill or drop those rows.")
     sample_sizes = sizes.by_domain(frame, cells.index["wave"], domains)
+    unit, known = 1.0, None
+    if sample is not None and finite is not False:
+        unit, known = _census(sample, sizes, request._replace(cells=frame), cells, domains)
     if finite is None:
-        # Counts that fall short of the sample are shares, or thousands, and not people.
+        # Counts that fall short of the sample are shares, and not people.
         waves = 1 if encoding.time in by else len(np.unique(cells.index["wave"]))
-        finite = counts.sum() * waves >= max(sample_sizes.sum(), len(keys) + 1)
+        finite = counts.sum() * unit * waves >= max(sample_sizes.sum(), len(keys) + 1)
+    noise = (1 if sample is None else posterior.clustering) / unit
     averaged = [term for term in posterior.structure.model.terms if term.factor in integrated]
     names = {term.name for term in structure.model.terms}
     held = {name: one for name, one in posterior.draws.effects.items() if name in names}
@@ -166,16 +198,39 @@ def domain_parts(
         shares = predict(part, effects, kept.hypers, integration)
         inside = slice(start, start + len(part.sizes))
         start = inside.stop
+        if known is not None:
+            shares = given_sample(shares, known.within(inside))
         yield Domains(
             keys[inside],
             encoding.categories,
-            with_own_noise(shares, rng) if finite else shares.expected,
+            with_own_noise(shares, rng, noise) if finite else shares.expected,
             shares.expected.mean(axis=2, dtype=float),
             part.sizes,
             sample_sizes[inside],
             encoding.time,
             posterior.warning,
         )
+
+
+def _census(
+    sample: Sample, sizes: SampleSizes, request: Request, cells: Located, domains: np.ndarray
+) -> tuple[float, Known | None]:
+    """The people to a count, and the sampled part of the domains if it matters."""
+    totals, waves = sample.totals, cells.index["wave"]
+    areas = cells.index.get("area", np.zeros_like(waves))
+    piece, example = combinations([domains, areas, waves])
+    rows = totals.rows_of(areas[example], waves[example])
+    counts = np.bincount(piece, request.counts) * request.repeats
+    answers = sizes.by_domain(request.cells, waves, piece).to_numpy(float, na_value=np.nan)
+    unit, holds_sample = census_of(counts, answers, rows, totals)
+    share = np.where(rows < 0, 0, np.nan_to_num(answers) / totals.answers[rows].clip(1))
+    fraction = material(share * totals.effective[rows], counts * unit)
+    if not holds_sample or not fraction.any() or (residuals := sample.residuals()) is None:
+        return unit, None
+    if (withheld := np.isnan(residuals[rows, 0]) & (fraction > 0)).any():
+        warnings.warn(WITHHELD, DataWarning, stacklevel=6)
+    residuals = np.nan_to_num(residuals[rows])
+    return unit, Known(domains[example], counts, fraction * ~withheld, share, residuals)
 
 
 def joined(parts: Sequence[Domains]) -> Domains:

@@ -119,16 +119,19 @@ def predict(
     return Shares(mean + 0 * sizes, variance / sizes)
 
 
-def with_own_noise(shares: Shares, rng: np.random.Generator) -> np.ndarray:
-    """Add the finite population's noise, correlated as the counts of a multinomial are."""
+def with_own_noise(shares: Shares, rng: np.random.Generator, effect: float = 1.0) -> np.ndarray:
+    """Add the finite population's noise, correlated as the counts of a multinomial are.
+
+    Its variance is multiplied by `effect`, as where the population lives in clusters.
+    """
     expected = shares.expected
-    noise = rng.standard_normal(expected.shape, np.float32)
+    noise = rng.standard_normal(expected.shape, np.float32) * float(effect) ** 0.5
     if expected.shape[1] == 1:  # a mean, which no other figure is tied to
         return expected + noise * np.sqrt(shares.variance)
     root = np.sqrt(expected)
     noise -= root * (root * noise).sum(axis=1, keepdims=True)
     noise *= np.sqrt(shares.variance / np.maximum(1 - expected, 1e-7))
-    drawn = np.clip(expected + noise, 1e-20, 1)
+    drawn = np.clip(expected + noise, 0, 1)
     return drawn / drawn.sum(axis=1, keepdims=True)
 
 

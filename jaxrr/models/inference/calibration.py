@@ -10,20 +10,23 @@ The likelihood's own hyperparameters are further parameters in all of these.
 
 import functools
 import operator
+from collections.abc import Callable
 
 import jax
 import numpy as np
 import scipy.sparse as sparse
 from jaxtyping import Array
+from numpy.typing import ArrayLike
 
 from jaxrr.core.model import LIKELIHOOD, Model, Position
 from jaxrr.linalg.sparse.design import Matrix, SparseDesign, by_cell
 from jaxrr.linalg.sparse.ordering import MOST_JOINED, Ordering
 from jaxrr.linalg.sparse.prior import PriorEntries, prior_precision
 from jaxrr.linalg.sparse.solver import Linear, Symmetric, solver
-from jaxrr.models.data.records import Records
+from jaxrr.models.data.records import padded
+from jaxrr.models.inference.benchmarking import Linearised, bias_of
 from jaxrr.models.inference.coordinates import Coordinate, on_grid
-from jaxrr.models.inference.correlations import correlation_components
+from jaxrr.models.inference.correlations import design_covariance
 from jaxrr.models.inference.residuals import Residuals, residuals_of
 from jaxrr.models.spec.structure import Collapsed
 from jaxrr.runner.batches import compiled
@@ -31,12 +34,7 @@ from jaxrr.runner.batches import compiled
 LARGE_GROUP = 64  # residuals of cells in one cluster, past which their pairs are not formed
 VALUES_AT_ONCE = 2**20
 LEAST_POLES = 3
-
-
-def needs_calibration(records: Records) -> bool:
-    """Say whether there is a design to correct for: clusters, units, strata or weights."""
-    designed = any(one is not None for one in (records.units, records.clusters, records.strata))
-    return designed or not np.allclose(records.weights[records.weights > 0], 1)
+LEAST_RATIO = 0.01  # of a variance after the stretch to before, that is reached accurately
 
 
 def calibration_bytes(model: Model) -> float:
@@ -62,14 +60,25 @@ def calibrated(draws: Position, model: Model, data: Collapsed) -> Position:
     centre = jax.tree.map(lambda leaf: leaf.mean((0, 1), np.float64).astype(leaf.dtype), draws)
     slopes = [one.slope(centre.hypers[LIKELIHOOD][name]) for name, one in coordinates.items()]
     residuals = residuals_of(model, data, centre, draws).rescaled(np.array(slopes))
-    information, excess = _information_and_excess(ordering, data, residuals)
-    precision = information + _prior(ordering, coordinates, centre, draws)
-    stretch = sandwich_correction(Symmetric.of(precision, ordering.local), excess, ordering)
+    design, prior = SparseDesign(ordering), _prior(ordering, coordinates, centre, draws)
+    information, excess = _information_and_excess(design, ordering, data, residuals)
+    precision = Symmetric.of(information(1.0) + prior, ordering.local)
+    stretch = sandwich_correction(precision, excess, ordering)
 
     flat = ordering.flatten(draws.effects)
     own = [one.of(draws.hypers[LIKELIHOOD][name]).ravel() for name, one in coordinates.items()]
     flat = np.vstack([flat, *own], dtype=flat.dtype) if own else flat
     mean = flat.mean(axis=1, dtype=float, keepdims=True)
+    if data.expansion is not None:
+        cells, steps = len(residuals.roots), model.steps
+        typical = np.average(residuals.information[data.cell], 0, data.records.weights)
+        unit = typical.diagonal()[:steps].max() ** -0.5
+        at = Linearised(ordering, design, information, prior, solver(precision, ordering), unit)
+        bias = bias_of(draws, centre, at, padded(data.expansion, cells))
+        # The bias's noise is stretched too, since it also took the answers to be independent.
+        white = np.random.default_rng(0).standard_normal((flat.shape[1], bias.root.shape[1]))
+        flat[bias.places] += bias.mean[:, None] + bias.root @ (white - white.mean(axis=0)).T
+        mean[bias.places] += bias.mean[:, None]
     at_once = max(1, VALUES_AT_ONCE // len(flat))
     for start in range(0, flat.shape[1], at_once):
         part = flat[:, start : start + at_once]
@@ -118,10 +127,10 @@ def _prior_entries(
 
 
 def _information_and_excess(
-    ordering: Ordering, data: Collapsed, residuals: Residuals
-) -> tuple[Matrix, Symmetric]:
-    """Λ, and J − Λ."""
-    design, records, roots = SparseDesign(ordering), data.records, residuals.roots
+    design: SparseDesign, ordering: Ordering, data: Collapsed, residuals: Residuals
+) -> tuple[Callable[[ArrayLike], Matrix], Symmetric]:
+    """Λ, as a function of what multiplies each cell's weights, and J − Λ."""
+    records, roots = data.records, residuals.roots
     cells, _, count = roots.shape
     places = np.arange(len(records)), data.cell
     in_cell = Matrix((np.ones(len(records)), places), (len(records), cells))
@@ -142,12 +151,12 @@ def _information_and_excess(
             sparse.kron(Matrix(matrix), sparse.eye_array(scores.shape[0] // count), "csr") @ scores
         )
 
-    nests, removed = correlation_components(records, residuals.by_record)
-    alone = total(records.weights * counted) * (np.eye(count) - removed)
+    nests, weights = design_covariance(data, residuals.by_record, ordering.model.family.separate)
+    alone = total(weights**2 * records.trials) * np.eye(count)
     loadings = [by_cell(roots[:, None, :, at]) @ design.rows for at in range(count) if nests]
     of_small, of_large, of_wide = [], [], [Matrix((0, ordering.size))]
     for members, correlation in nests:
-        alone -= total(members.sum(axis=0) * records.weights) * correlation
+        alone -= total(members.sum(axis=0) * weights) * correlation
         groups = members @ in_cell
         wide = ordering.fills_in(groups)
         large = np.diff(groups.indptr) * count > LARGE_GROUP
@@ -162,7 +171,9 @@ def _information_and_excess(
     excess = sum(of_small, by_entry(roots @ alone @ roots.swapaxes(1, 2) - information))
     excess = sum(of_large, design.square_by_parameter(excess))
     return (
-        design.square_by_parameter(by_entry(information)),
+        lambda times: design.square_by_parameter(
+            by_entry(information * np.reshape(times, (-1, 1, 1)))
+        ),
         Symmetric.of(excess, ordering.local, sparse.vstack(of_wide, format="csr")),
     )
 
@@ -181,7 +192,9 @@ def sandwich_correction(precision: Symmetric, excess: Symmetric, ordering: Order
         ordering: the model, and the places of its parameters.
     """
     # With n poles, this Padé approximant is within 2% while SDs grow less than 0.43(2n + 1) times.
-    growth = np.sqrt(1 + np.max(excess.diagonal() / precision.diagonal(), initial=0))
+    # The same holds as they shrink.
+    ratios = 1 + excess.diagonal() / precision.diagonal()
+    growth = np.sqrt(max(ratios.max(), 1 / max(ratios.min(), LEAST_RATIO)))
     poles = max(LEAST_POLES, int(np.ceil(1.2 * growth)))
     angles = np.arange(1, poles + 1) * np.pi / (2 * poles + 1)
     solvers = [solver(precision.plus(excess, np.cos(angle) ** 2), ordering) for angle in angles]

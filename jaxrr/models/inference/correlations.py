@@ -7,8 +7,10 @@ import scipy.linalg
 import scipy.sparse as sparse
 
 from jaxrr.models.data.records import Records, combinations
+from jaxrr.models.spec.structure import Collapsed
 
 LEAST_PAIRS = 10
+FEW_MOVES = 0.04  # of the repeated answers
 
 Matrix: TypeAlias = sparse.csr_array
 
@@ -32,10 +34,36 @@ def _nest(groups: np.ndarray, records: Records, residuals: np.ndarray) -> _Nest:
     return _Nest(members, products, (members.sum(axis=1) ** 2).sum() - weights @ counted)
 
 
+def design_covariance(
+    data: Collapsed, residuals: np.ndarray, separate: bool
+) -> tuple[list[tuple[Matrix, np.ndarray]], np.ndarray]:
+    """Give the residuals' pooled correlations, and weights that make each area's variance its own.
+
+    Args:
+        data: the records, with the design effects that were measured on them.
+        residuals: [record, residual], each of variance 1.
+        separate: whether the steps share no effect.
+
+    Returns:
+        The `correlation_components`, whose members have the new weights, and those weights.
+    """
+    records, nests = data.records, correlation_components(data.records, residuals)
+    if data.design_effects is None:
+        return nests, records.weights
+    within = 0.0
+    if records.clusters is not None:
+        values = np.linalg.eigvalsh(nests[0][1])
+        within = values.mean() if separate else values.max()
+    variance, pairs, _ = data.design_effects
+    factors = np.sqrt(variance / (1 + within * pairs))
+    scaled = [(members @ sparse.diags_array(factors), added) for members, added in nests]
+    return scaled, records.weights * factors
+
+
 def correlation_components(
     records: Records, residuals: np.ndarray
-) -> tuple[list[tuple[Matrix, np.ndarray]], np.ndarray]:
-    """What sharing a unit or a cluster adds to the correlation, and what stratifying removes.
+) -> list[tuple[Matrix, np.ndarray]]:
+    """What sharing a cluster or a unit adds to the correlation.
 
     Each level's correlation is that of the pairs which no finer level holds. Pairs of clusters in
     one area and stratum are the baseline, since the area's own effect has drawn them apart.
@@ -46,15 +74,18 @@ def correlation_components(
 
     Returns:
         For clusters and units, [group, record] weights and the correlation that sharing a group
-        adds. Then the correlation that the strata remove.
+        adds.
     """
     areas = records.index.get("area", np.zeros(len(records), np.int32))
     strata = np.zeros_like(areas) if records.strata is None else records.strata
     levels = []
     if records.units is not None:
-        # Splitting the few units that move keeps the areas apart in the solver.
         clusters = strata if records.clusters is None else records.clusters
-        levels.append(combinations([records.units, areas, clusters])[0])
+        whole, first = combinations([records.units, clusters])
+        split, stayed = combinations([whole, areas])
+        # Splitting the units that move, if they are few, keeps the areas apart in the solver.
+        few = len(stayed) - len(first) <= FEW_MOVES * (len(records) - len(first))
+        levels.append(split if few else whole)
     if records.clusters is not None:
         levels.append(records.clusters)
     nests = [_nest(groups, records, residuals) for groups in levels]
@@ -72,7 +103,7 @@ def correlation_components(
         added = _between_zero_and(_correlation(nest, finer, records, below) - below, room)
         components.append((nest.members, added))
         below, room = below + added, room - added
-    return components, _between_zero_and(baseline, np.eye(len(none)) / 2)
+    return components
 
 
 def _correlation(nest: _Nest, finer: _Nest, records: Records, otherwise: np.ndarray) -> np.ndarray:

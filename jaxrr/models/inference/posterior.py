@@ -30,6 +30,7 @@ class Posterior:
     method: str
     iterations: int  # of each chain, after warm-up
     wanted_ess: int
+    clustering: float = 1.0  # the design effect of the clusters, which a population has too
 
     @cached_property
     def variables(self) -> dict[str, Variable]:

@@ -11,7 +11,7 @@ from jaxrr.errors import InputError
 from jaxrr.linalg.nesting import with_nesting
 from jaxrr.models.data.records import Records, bucket_size
 from jaxrr.models.data.survey import Survey
-from jaxrr.models.inference.calibration import calibration_bytes, needs_calibration
+from jaxrr.models.inference.calibration import calibration_bytes
 from jaxrr.models.spec.checks import check_start
 from jaxrr.models.spec.settings import Options
 from jaxrr.models.spec.structure import (
@@ -50,7 +50,7 @@ class Prepared(NamedTuple):
     @property
     def calibrates(self) -> bool:
         """Whether finishing gives the draws the design's covariance."""
-        return self.options.calibrated and needs_calibration(self.data.records)
+        return self.options.calibrated and self.data.design_effects is not None
 
     @property
     def finishing_bytes(self) -> float:
@@ -77,7 +77,7 @@ def prepare(
     """
     structure, encoding = build_structure(survey, options), survey.encoding
     samples = [
-        structure.collapse(one, options.weight_scaling) for one in pilots or [survey.records]
+        structure.collapse(one, survey.values, options) for one in pilots or [survey.records]
     ]
     data, sizes = samples[0], [structure.size(one.cells) for one in samples]
     model = structure.with_values(survey.values)

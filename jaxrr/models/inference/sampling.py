@@ -63,4 +63,6 @@ def finish(prepared: Prepared, draws: Position) -> Posterior:
     if prepared.calibrates:
         draws = calibrated(draws, prepared.model, prepared.data)
         draws = draws._replace(effects=in_order(prepared.model, draws.effects))
-    return Posterior(prepared.structure, draws, {}, prepared.engine.name, 0, prepared.options.ess)
+    engine, ess, effects = prepared.engine.name, prepared.options.ess, prepared.data.design_effects
+    clustering = effects.clustering if effects and prepared.calibrates else 1.0
+    return Posterior(prepared.structure, draws, {}, engine, 0, ess, clustering)

@@ -24,6 +24,7 @@ from jaxrr.models.estimates.prediction import extended
 from jaxrr.models.inference.fitted import Fitted
 from jaxrr.models.inference.labelling import label_texts
 from jaxrr.models.spec.checks import defines
+from jaxrr.models.spec.settings import Options
 from jaxrr.models.spec.structure import as_floats, likelihood_of, padded_cells
 from jaxrr.runner.batches import compiled
 from jaxrr.runner.engines import keys_from, typed
@@ -126,7 +127,8 @@ def _pointwise(fit: Fitted, survey: Survey, draws: Position, seed: int) -> tuple
     structure, records, rng = fit.posterior.structure, survey.records, np.random.default_rng(seed)
     rows = len(survey.frame)
     weights = np.zeros(rows)
-    weights[records.rows] = structure.collapse(records, fit.settings["scaling"]).records.weights
+    scaled = structure.collapse(records, survey.values, Options(scaling=fit.settings["scaling"]))
+    weights[records.rows] = scaled.records.weights
     located = fit.encoding.locate(survey.frame, "the data")
     for name in ("previous", "arm"):
         located.index[name] = np.zeros(rows, np.int32)

@@ -23,6 +23,7 @@ PATTERNS_BY_STEP, PATTERNS_BY_WAVE = 8, 3  # of the spatial basis, from the smoo
 # to be there, and 95% intervals cover 98%.
 DEPARTURE = HalfCauchy(0.015)
 LASTING, LEVELS = HalfCauchy(0.15), HalfNormal(1.0)
+WAVES = HalfNormal(0.5)
 LKJ_CONCENTRATION = 2.0
 
 
@@ -97,7 +98,7 @@ def default_terms(has: Ingredients) -> Iterator[Term]:
         yield Term(name, factor, Normal(0.0, 3.0), by_step=has.ordinal)
     yield from _covariate_terms(has, steps)
     if has.waves:
-        yield Term("wave_effects", "constant", RandomWalk(HalfCauchy(0.03)), by_wave=True)
+        yield Term("wave_effects", "constant", RandomWalk(WAVES), by_wave=True)
     if has.waves and steps:
         yield Term("wave_by_step", "constant", RandomWalk(DEPARTURE), by_wave=True, by_step=True)
     if has.areas:

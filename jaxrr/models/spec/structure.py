@@ -15,6 +15,7 @@ from jaxrr.core.model import Model
 from jaxrr.core.priors.graph import Graph
 from jaxrr.core.terms import Term
 from jaxrr.errors import InputError, listed
+from jaxrr.models.data.design_effects import DesignEffects, design_effects
 from jaxrr.models.data.encoding import Encoding
 from jaxrr.models.data.families import Response
 from jaxrr.models.data.groups import factor_name
@@ -41,7 +42,7 @@ from jaxrr.models.spec.user_priors import (
     with_priors,
 )
 from jaxrr.models.spec.varying import effect_sets, effects_of
-from jaxrr.survey.scaling import scaled_weights
+from jaxrr.survey.scaling import scaled_weights, tamed
 
 Tree = TypeVar("Tree")
 SHRUNK_LEVELS = 5  # a factor with this many levels or more is shrunk by default
@@ -61,6 +62,9 @@ class Collapsed(NamedTuple):
     cells: Cells
     records: Records  # with scaled weights, and answers in the order of the steps
     cell: np.ndarray  # of each record
+    design_effects: DesignEffects | None = None
+    # What turns each cell's weights back into the design's, where areas have scales of their own.
+    expansion: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,16 +135,42 @@ class Structure:
         area = replace(area, values=np.hstack([np.asarray(area.values)[:, : columns[0]], profiles]))
         return replace(self, model=replace(self.model, factors=self.model.factors | {"area": area}))
 
-    def collapse(self, records: Records, scaling: str) -> Collapsed:
-        """Scale the weights to the "effective" or "sample" size, and sum them into cells."""
+    def collapse(self, records: Records, values: np.ndarray, options: Options) -> Collapsed:
+        """Scale the weights to the "effective" or "sample" size, and sum them into cells.
+
+        Args:
+            records: with the design's weights.
+            values: [covariate pattern, column].
+            options: which say how to scale, and whether the design will be needed again.
+        """
         waves, areas = records.index["wave"], records.index.get("area")
-        weights = scaled_weights(records.weights, records.trials, waves, areas, scaling)
+        effective, designed, effects = options.weight_scaling == "effective", records.weights, None
+        if effective and areas is not None:
+            designed = tamed(designed, records.trials, waves, areas)
+        weights = scaled_weights(designed, records.trials, waves, areas, options.weight_scaling)
+        if records.has_design and (effective or options.calibrated):
+            kish = weights
+            if not effective:
+                kish = scaled_weights(designed, records.trials, waves, areas, "effective")
+            measured = replace(records, weights=kish)
+            if not self.has_previous:
+                index = {k: codes for k, codes in records.index.items() if k != "previous"}
+                measured = replace(measured, index=index)
+            effects = design_effects(measured, self._as_numbers(records.answers), values)
+            weights = weights / effects.variance if effective else weights
         answers = self.places[records.answers] if self.order else records.answers
         records, names = replace(records, weights=weights, answers=answers), self.indexes
         if self.encoding.randomization is not None:
             names.append("arm")
         cells, cell = collapse(records, names, self.model.family, len(self.order))
-        return Collapsed(cells, records, cell)
+        expansion = _expansion(records, designed, cell) if areas is not None else None
+        return Collapsed(cells, records, cell, effects, expansion)
+
+    def _as_numbers(self, answers: np.ndarray) -> np.ndarray:
+        """[record, column]: an indicator of each nominal category, and else the answer itself."""
+        if self.encoding.family.response is Response.NOMINAL:
+            return np.eye(len(self.order))[answers]
+        return answers[:, None].astype(float)
 
     def size(self, cells: Cells) -> Capacity:
         """Count the cells, and the steps that they reach."""
@@ -156,6 +186,19 @@ class Structure:
         if not self.centred or not self.likelihood.categorical:
             return True
         return cells.counts.sum() * self.model.steps**0.5 > FLOAT32_TRIALS
+
+
+def _expansion(records: Records, designed: np.ndarray, cell: np.ndarray) -> np.ndarray | None:
+    """Each cell's design weights over its scaled ones, with each wave's sums made equal."""
+    waves, scaled = records.index["wave"], records.weights * records.trials
+    designed = designed * records.trials
+    whole = np.bincount(waves, designed)[waves]
+    shares = np.divide(designed, whole, out=np.zeros(len(whole)), where=whole > 0)
+    own, restored = (
+        np.bincount(cell, x) for x in (scaled, shares * np.bincount(waves, scaled)[waves])
+    )
+    expansion = np.divide(restored, own, out=np.ones(len(own)), where=own > 0)
+    return None if np.allclose(expansion, 1, atol=1e-3) else expansion
 
 
 def _profiles(encoding: Encoding, records: Records, values: np.ndarray) -> np.ndarray:

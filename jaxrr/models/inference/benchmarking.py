@@ -1,0 +1,113 @@
+"""Restoring the weights between areas, which scaling within areas discards.
+
+A model that weighs areas by their information is efficient, but wherever it is wrong its national
+and group figures lean to the oversampled areas. Let U be what the design's weights would add to the
+score of the effects that areas share. Then U = I·b + e, where b is the bias of those effects, I is
+their information under the design's weights, and e is noise whose covariance follows from the
+model. Each draw is shifted by a draw of b from its posterior. Where the survey is precise, that is
+the self-benchmarking of You and Rao (2002). Where it is not, the shift is small.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.linalg
+from jaxtyping import Array
+
+from jaxrr.core.model import Model, Position, likelihood_hyper
+from jaxrr.linalg.sparse.design import Matrix, SparseDesign
+from jaxrr.linalg.sparse.ordering import Ordering
+from jaxrr.linalg.sparse.solver import Linear
+from jaxrr.models.inference.posterior import thinned
+from jaxrr.runner.batches import compiled
+
+BIAS_SD = 0.12  # a priori, in standard deviations of one answer's score
+MOST_LEVELS, MOST_EFFECTS = 100, 1000  # of one group, and in all, that are benchmarked
+PAIRS = 16  # of draws, over which the scores are averaged
+
+
+class Bias(NamedTuple):
+    """The posterior of the shared effects' bias."""
+
+    places: np.ndarray  # of those effects among the parameters
+    mean: np.ndarray
+    root: np.ndarray  # times standard normals, it gives the deviations from the mean
+
+
+class Linearised(NamedTuple):
+    """A model about its posterior mean."""
+
+    ordering: Ordering
+    design: SparseDesign
+    information: Callable[[np.ndarray], Matrix]  # Λ, with each cell's weights multiplied by these
+    prior: Matrix
+    solve: Linear  # with the posterior precision
+    unit: float  # the change in a linear predictor that is one SD of an answer's score
+
+
+def shared_effects(ordering: Ordering) -> np.ndarray:
+    """Find the places of the effects that are not areas' own, with the smallest terms first."""
+    model, places = ordering.model, np.zeros(0, int)
+    for term in sorted(model.terms, key=lambda term: ordering.places[term.name].size):
+        own = ordering.places[term.name]
+        small = term.columns is not None or own.shape[2] <= MOST_LEVELS
+        if term.factor != "area" and small and len(places) + own.size <= MOST_EFFECTS:
+            places = np.append(places, own)
+    return places
+
+
+def bias_of(draws: Position, centre: Position, at: Linearised, expansion: np.ndarray) -> Bias:
+    """Estimate the bias that comes from scaling the weights within areas.
+
+    Args:
+        draws, centre: from the pseudo-posterior, and their mean.
+        at: the model about that mean.
+        expansion: what turns each cell's scaled weights back into the design's.
+    """
+    places, ones = shared_effects(at.ordering), np.ones_like(expansion)
+    scaled, designed, squared = (
+        at.information(one)[places].toarray() for one in (ones, expansion, expansion**2)
+    )
+    # Each effect keeps the information that it had, and so its prior's pull.
+    own, information = scaled[:, places].diagonal(), designed[:, places]
+    rates = np.divide(information.diagonal(), own, out=np.ones(len(own)), where=own > 1e-12)
+    scores = _mean_scores(draws, centre, at.ordering.model)
+    totals = Matrix(np.stack([(scores * one).ravel() for one in (ones, expansion)]))
+    totals = at.design.by_parameter(totals @ at.design.rows[: scores.size]).toarray()[:, places]
+    gained = totals[1] - rates * totals[0]
+    # The variance of U is that of its residuals, less what the fitted effects have taken from them.
+    pull = designed - rates[:, None] * scaled
+    noise = squared[:, places] - information * rates - rates[:, None] * pull[:, places]
+    noise -= pull @ at.solve(np.ascontiguousarray(pull.T))
+
+    # No effect's bias is larger than its own prior would let the effect be.
+    precision = at.prior[places][:, places].toarray() + np.eye(len(own)) / (BIAS_SD * at.unit) ** 2
+    white = np.linalg.inv(scipy.linalg.cholesky(precision))
+    values, vectors = np.linalg.eigh(white.T @ information @ white)
+    seen = values > 1e-7 * values.max(initial=0)
+    axes = white @ vectors[:, seen]
+    measure = (axes / values[seen]).T  # from U to the bias along those axes
+    variances, turn = np.linalg.eigh(measure @ noise @ measure.T)
+    axes, kept = axes @ turn, 1 / (1 + variances.clip(0))
+    return Bias(places, axes @ (kept * (turn.T @ measure @ gained)), axes * np.sqrt(1 - kept))
+
+
+def _mean_scores(draws: Position, centre: Position, model: Model) -> np.ndarray:
+    """[step, cell]. Pairs of draws on either side of the mean leave no linear error."""
+    some = thinned(draws, PAIRS).effects
+    both = {k: np.concatenate([one, 2 * centre.effects[k] - one]) for k, one in some.items()}
+    return np.asarray(compiled(_averaged)(model, both, centre.hypers), float)
+
+
+def _averaged(model: Model, effects: dict[str, Array], hypers: dict) -> Array:
+    hyper = {name: one.astype(model.dtype) for name, one in likelihood_hyper(hypers).items()}
+
+    def add(total: Array, draw: dict[str, Array]) -> tuple[Array, None]:
+        scores = model.family.scores(model.typed_cells, model.predictor(draw), hyper)
+        return total + scores[: model.steps], None
+
+    nothing = jnp.zeros((model.steps, model.cells.counts.shape[1]), model.dtype)
+    return jax.lax.scan(add, nothing, effects)[0] / len(next(iter(effects.values())))
