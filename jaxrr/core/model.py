@@ -15,6 +15,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jaxrr.core.factors import WAVE, Cells, Factor, TransposedFactor
 from jaxrr.core.likelihoods.base import Likelihood
 from jaxrr.core.priors.hyperpriors import Hyperprior
+from jaxrr.core.priors.jumps import Jumps
 from jaxrr.core.priors.precisions import Effects, Gaps, Hyper, Markov, PriorPrecision
 from jaxrr.core.pytree import Leaf, pytree, register_if_new, static
 from jaxrr.core.terms import INTERCEPT, Multiplier, Term
@@ -91,6 +92,11 @@ class Model:
         """Laid out as a position's hyperparameters are."""
         priors = {term.name: term.prior.hyperpriors for term in self.terms}
         return priors | ({LIKELIHOOD: own} if (own := self.family.hyperpriors) else {})
+
+    @property
+    def jumps(self) -> dict[str, Jumps]:
+        """The priors that have jumps, by the names of their terms."""
+        return {term.name: term.prior for term in self.terms if isinstance(term.prior, Jumps)}
 
     def shape(self, term: Term) -> tuple[int, int, int]:
         """Of the term's effects: waves or slopes, steps, and columns."""

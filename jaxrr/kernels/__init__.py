@@ -21,6 +21,7 @@ from jaxrr.core.priors.hyperpriors import (
     Uniform,
 )
 from jaxrr.core.priors.independent import Exchangeable, Normal, StudentT
+from jaxrr.core.priors.jumps import Jumps
 from jaxrr.core.priors.over_waves import AutoRegressive, RandomWalk, Stationary
 from jaxrr.core.priors.precisions import Dense, Field, Markov
 from jaxrr.core.priors.spatial import Icar
@@ -53,6 +54,7 @@ __all__ = [
     "INTERCEPT",
     "Icar",
     "InverseGammaVariance",
+    "Jumps",
     "Likelihood",
     "Markov",
     "Model",

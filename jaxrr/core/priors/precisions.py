@@ -50,8 +50,16 @@ class Markov(PriorPrecision):
     variance: Array
     slope: Array | None = None
 
+    def innovations(self, deviations: Effects) -> Effects:
+        """What is left of each deviation from the mean, beyond what the wave before predicts."""
+        return deviations - (0 if self.slope is None else self.slope * lagged(deviations))
+
+    def widened(self, added: Array | None) -> "Markov":
+        """The same, with this added to the innovations' variances."""
+        return self if added is None else Markov(self.variance + added, self.slope)
+
     def log_density(self, deviations: Effects) -> Array:
-        fresh = deviations - (0 if self.slope is None else self.slope * lagged(deviations))
+        fresh = self.innovations(deviations)
         return -jnp.sum(fresh**2 / self.variance + jnp.log(self.variance)) / 2
 
     def bands(self, shape: tuple[int, ...]) -> tuple[Effects, Effects]:

@@ -4,7 +4,7 @@ It is linear·x − x'·D'·diag(weights)·D·x/2. The weights are ω for the Gi
 curvatures for the variational fit.
 """
 
-from typing import cast
+from typing import NamedTuple, cast
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float
@@ -14,6 +14,7 @@ from jaxrr.core.priors.precisions import Effects, Field, Markov
 from jaxrr.core.terms import Term
 from jaxrr.kernels.gibbs.field_sd import update_field_sd
 from jaxrr.kernels.gibbs.hyperparameters import Evidence, update_covariance, update_hyper
+from jaxrr.kernels.gibbs.jumps import draw_indicators, redraw_jumps
 from jaxrr.kernels.gibbs.scales import Scales
 from jaxrr.linalg.cholesky import mean_plus
 from jaxrr.linalg.design_matrix import DesignMatrix, Rows
@@ -24,14 +25,19 @@ from jaxrr.linalg.systems import by_system, each_system, joined, systems
 from jaxrr.platforms import unbatched_on_cpu
 from jaxrr.random.uniform import normal_page, seeds_from
 
-Mixing = dict[str, Effects]  # for each scale mixture, what multiplies its effects' variances
-
 _eliminate = unbatched_on_cpu(eliminate)
 _without_field = unbatched_on_cpu(Eliminated.without_field)
 
 
+class _Mixing(NamedTuple):
+    """The latent variables given which every prior is Gaussian, by the name of the term."""
+
+    factors: dict[str, Effects]  # what multiplies the variances of a scale mixture's effects
+    added: dict[str, Effects]  # what jumps add to the variances
+
+
 class GaussianSweep:
-    """All of a model's effects jointly, and then each term's hyperparameters.
+    """All of a model's effects jointly, and then each term's hyperparameters and jumps.
 
     Args:
         design: the model's design matrix.
@@ -69,27 +75,57 @@ class GaussianSweep:
         self, seed: Array, gram: Gram, by_term: dict[str, Effects], now: Position
     ) -> Position:
         terms, (for_mixing, for_hypers) = self.model.terms, jnp.split(seed[3:], 2)
-        mixing = {
-            term.name: term.prior.mixing(own, now.effects[term.name], now.hypers[term.name])
-            for term, own in zip(terms, for_mixing, strict=True)
-            if not term.prior.gaussian
-        }
-        likelihood, linear = self.layout.likelihood(gram), self.layout.pack(by_term)
+        mixing = self._draw_mixing(for_mixing, now)
+        layout = self.layout
+        likelihood, linear = layout.likelihood(gram), layout.pack(by_term)
         now = self._draw_effects(seed[:3], likelihood, linear, now, mixing)
         for term, own in zip(terms, for_hypers, strict=True):
-            if term.name in self._rotations:
-                now = self._update_hypers(own, term, likelihood, linear, now, mixing)
+            # Columns share rows, so their jumps are not independent given the other terms.
+            jumps = term.name in mixing.added and term.columns is None
+            if not jumps and term.name not in self._rotations:
+                continue
+            name = term.name
+            pull = layout.read(linear, term) - layout.from_others(likelihood, now.effects, term)
+            precision = layout.own_part(likelihood, term)
+            if jumps:
+                own, for_jumps = seeds_from(own, 2)
+            if name in self._rotations:
+                now = self._update_hypers(own, term, pull, precision, now, mixing)
+            if jumps:
+                prior, gaps = self.model.jumps[name], self.model.gaps(term)
+                moved = redraw_jumps(
+                    for_jumps,
+                    prior,
+                    gaps,
+                    now.hypers[name],
+                    mixing.added[name],
+                    Evidence(pull, precision),
+                )
+                now = now._replace(effects=now.effects | {name: moved})
         return now
 
+    def _draw_mixing(self, seed: Array, now: Position) -> _Mixing:
+        mixing = _Mixing({}, {})
+        for term, own in zip(self.model.terms, seed, strict=True):
+            effects, hyper = now.effects[term.name], now.hypers[term.name]
+            if prior := self.model.jumps.get(term.name):
+                jumped = draw_indicators(own, prior, self.model.gaps(term), hyper, effects)
+                mixing.added[term.name] = prior.added(jumped)
+            elif not term.prior.gaussian:
+                mixing.factors[term.name] = term.prior.mixing(own, effects, hyper)
+        return mixing
+
     def _posterior(
-        self, likelihood: Precision, linear: Vector, position: Position, mixing: Mixing
+        self, likelihood: Precision, linear: Vector, position: Position, mixing: _Mixing
     ) -> tuple[Precision, Vector]:
         """Of the effects, with the priors of all terms but the field and the border's scales."""
         priors, pulls = {}, {}
         for term in self.model.terms:
             prior = self.model.prior_precision(term, position.hypers[term.name])
-            if term.name in mixing:
-                prior = Markov(cast(Markov, prior).variance * mixing[term.name])
+            if term.name in mixing.factors:
+                prior = Markov(cast(Markov, prior).variance * mixing.factors[term.name])
+            if term.name in mixing.added:
+                prior = cast(Markov, prior).widened(mixing.added[term.name])
             if term.name not in self._scales.priors:
                 priors[term.name] = prior
             variance = prior.variance if isinstance(prior, Markov) else jnp.ones((), linear.dtype)
@@ -97,7 +133,12 @@ class GaussianSweep:
         return self.layout.with_priors(likelihood, priors), linear + self.layout.pack(pulls)
 
     def _draw_effects(
-        self, seed: Array, likelihood: Precision, linear: Vector, position: Position, mixing: Mixing
+        self,
+        seed: Array,
+        likelihood: Precision,
+        linear: Vector,
+        position: Position,
+        mixing: _Mixing,
     ) -> Position:
         """From the top down: a field's sd, the border and its scales, the field, and the blocks.
 
@@ -121,9 +162,11 @@ class GaussianSweep:
                 _without_field(margin, layout.tree, variance),
                 hypers | {term.name: hyper},
             )
-        corner = self._scales.with_priors(margin.corner, hypers)
+        none = dict.fromkeys(layout.shapes, jnp.zeros((), linear.dtype))
+        added = split(layout.pack(none | mixing.added), likelihood.stages)[-1]
+        corner = self._scales.with_priors(margin.corner, hypers, added)
         border = alpha * parts[-1] + mean_plus(corner, (1 - alpha) * margin.linear, noise[-1])
-        border, hypers = self._scales.update(seed[1], margin, border, hypers)
+        border, hypers = self._scales.update(seed[1], margin, border, hypers, added)
         above = [border - alpha * parts[-1]]
         if layout.tree.bands is not None:
             fresh = field.given(layout.tree.bands, white[-2][:, 0], border)
@@ -136,29 +179,32 @@ class GaussianSweep:
         self,
         seed: Array,
         term: Term,
-        likelihood: Precision,
-        linear: Vector,
+        linear: Effects,
+        own: Array,
         position: Position,
-        mixing: Mixing,
+        mixing: _Mixing,
     ) -> Position:
-        """One term's hyperparameters and its effects with them, given the other terms' effects."""
-        layout, name, (effects, hypers) = self.layout, term.name, position
-        linear = layout.read(linear, term) - layout.from_others(likelihood, effects, term)
-        own, rotation = layout.own_part(likelihood, term), self._rotations[name]
+        """One term's hyperparameters and its effects with them, given the other terms' effects.
+
+        `linear` and `own` are the linear term and the precision of the effects' likelihood.
+        """
+        name, (effects, hypers), rotation = term.name, position, self._rotations[term.name]
         if len(term.slopes) > 1:
             hyper, moved = update_covariance(
                 seed, term.prior, hypers[name], effects[name], linear, own
             )
             return Position(effects | {name: moved}, hypers | {name: hyper})
         # In units of these, a mixture's effects are Gaussian with one variance.
-        unit = jnp.sqrt(mixing.get(name, jnp.ones((1, 1, 1), linear.dtype)))
+        unit = jnp.sqrt(mixing.factors.get(name, jnp.ones((1, 1, 1), linear.dtype)))
         own *= unit**2 if rotation is None else unit[..., None] * unit[..., None, :]
         evidence, rotated = (
             _evidence(linear * unit, own, rotation),
             _rotate(effects[name] / unit, rotation),
         )
         gaps, rows = self.model.gaps(term), self.design.rows // systems(self.model)
-        hyper, moved = update_hyper(seed, term.prior, gaps, hypers[name], rotated, evidence, rows)
+        hyper, moved = update_hyper(
+            seed, term.prior, gaps, hypers[name], rotated, evidence, rows, mixing.added.get(name)
+        )
         moved = unit * (moved if rotation is None else _rotate(moved, rotation.T))
         return Position(effects | {name: moved}, hypers | {name: hyper})
 
@@ -166,9 +212,11 @@ class GaussianSweep:
 def _rotation(design: DesignMatrix, trials: Rows, term: Term) -> Float[Array, "column column"]:
     """The axes in which a valued term's likelihood is nearest diagonal.
 
-    A prior with hyperparameters is the same in any axes.
+    A prior with hyperparameters is the same in any axes, unless it has jumps.
     """
     values = jnp.asarray(design.model.factors[term.factor].values)[:, term.columns]
+    if term.name in design.model.jumps:
+        return jnp.eye(values.shape[1], dtype=design.model.dtype)
     by_level = design.totals(trials, term.factor, (1, 1, len(values))).ravel()
     return _eigenvectors(jnp.einsum("l,la,lb->ab", by_level, values, values))
 

@@ -62,20 +62,25 @@ class _Filtered(NamedTuple):
         return lax.scan(forward, jnp.zeros_like(fresh[0]), (fresh, self.slope))[1]
 
 
-def _filter(prior: Markov, linear: Tried, precision: Tried) -> _Filtered:
+def with_later_waves(prior: Markov, linear: Array, precision: Array) -> tuple[Array, Array]:
     """The backward information filter: each wave's evidence, with that of the later ones."""
-    variance = prior.variance
+    if prior.slope is None:
+        return linear, precision
 
     def backward(later: Array, wave: tuple[Array, Array, Array]) -> tuple[Array, Array]:
         own, slopes, variance = wave
         both = own + later
         return both * slopes / (1 + variance * both[1])[None], both
 
-    if prior.slope is not None:
-        own, slopes = jnp.stack([linear, precision], 1), jnp.stack([prior.slope, prior.slope**2], 1)
-        nothing = jnp.zeros((2, linear.shape[1], CANDIDATES), linear.dtype)
-        both = lax.scan(backward, nothing, (own, slopes, variance), reverse=True)[1]
-        linear, precision = both[:, 0], both[:, 1]
+    own, slopes = jnp.stack([linear, precision], 1), jnp.stack([prior.slope, prior.slope**2], 1)
+    shape = jnp.broadcast_shapes(linear.shape, prior.slope.shape, prior.variance.shape)
+    nothing = jnp.zeros((2, *shape[1:]), linear.dtype)
+    both = lax.scan(backward, nothing, (own, slopes, prior.variance), reverse=True)[1]
+    return both[:, 0], both[:, 1]
+
+
+def _filter(prior: Markov, linear: Tried, precision: Tried) -> _Filtered:
+    variance, (linear, precision) = prior.variance, with_later_waves(prior, linear, precision)
     kept = 1 / (1 + variance * precision)
     offset = variance * kept * linear
     slope = None if prior.slope is None else prior.slope * kept
@@ -92,18 +97,22 @@ def update_hyper(
     effects: Effects,
     evidence: Evidence,
     rows: int = 0,
+    added: Effects | None = None,
 ) -> tuple[Hyper, Effects]:
     """Move each hyperparameter of a `Markov` prior in turn, and the term's effects with them.
 
     An sd and its φ lie on a ridge, so they move twice if that is cheap beside a pass of `rows`.
+    `added` is the variance that jumps add to each effect's.
     """
     priors, groups = prior.hyperpriors, len(effects) if prior.each_wave else 1
     present, linear, precision = (
         part.reshape(len(effects), -1, 1) for part in (effects, *evidence[:2])
     )
+    added = None if added is None else added.reshape(present.shape)
 
     def evaluate(tried: Hyper, present: Tried) -> tuple[Array, Tried]:
-        conditional = _filter(cast(Markov, prior.precision(tried, gaps)), linear, precision)
+        markov = cast(Markov, prior.precision(tried, gaps)).widened(added)
+        conditional = _filter(markov, linear, precision)
         moved = conditional.rebuild(conditional.whiten(present))
         density = conditional.log_evidence
         if evidence.rest is not None:

@@ -56,7 +56,12 @@ def _rescaling(model: Model, term: Term) -> Update:
         def log_prior(factor: Array) -> Array:
             """On the scale of the log of the sd."""
             unit, slope = jax.jvp(prior.to_unit, (sd * factor,), (sd * factor,))
-            return jnp.sum(prior.log_density(unit) + jnp.log(jnp.abs(slope))).astype(model.dtype)
+            density = jnp.sum(prior.log_density(unit) + jnp.log(jnp.abs(slope)))
+            if not term.prior.gaussian:
+                # Jumps do not grow with the sd, so the effects' prior and the Jacobian remain.
+                moved = factor * effects[term.name], {"sd": factor * sd}, model.gaps(term)
+                density += term.prior.log_density(*moved) + count * jnp.log(factor)
+            return density.astype(model.dtype)
 
         def attempt(number: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
             size, side, test = uniform(seed, number, 3, model.dtype)

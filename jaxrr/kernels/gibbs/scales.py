@@ -80,15 +80,20 @@ class Scales:
     def _sds(self, hypers: dict[str, Hyper]) -> Array:
         return jnp.stack([hypers[name]["sd"] for name in self.priors])
 
-    def with_priors(self, corner: Array, hypers: dict[str, Hyper]) -> Array:
-        """The margin's precision, with these terms' priors added."""
+    def with_priors(self, corner: Array, hypers: dict[str, Hyper], added: Vector) -> Array:
+        """The margin's precision with these terms' priors, given the variances `added` by jumps."""
         if not self.priors:
             return corner
-        inverses = take(self._sds(hypers).ravel() ** -2, self._owner)
+        inverses = 1 / (take(self._sds(hypers).ravel() ** 2, self._owner) + added)
         return corner + self._unit.reshape(corner.shape) * inverses[:, None]
 
     def update(
-        self, seed: Array, margin: Eliminated, effects: Vector, hypers: dict[str, Hyper]
+        self,
+        seed: Array,
+        margin: Eliminated,
+        effects: Vector,
+        hypers: dict[str, Hyper],
+        added: Vector,
     ) -> tuple[Vector, dict[str, Hyper]]:
         """Each term's sd and effects in turn, on a margin that has none of these terms' priors."""
         if not self.priors:
@@ -105,7 +110,15 @@ class Scales:
             linear += product("ab,b->a", precision, white)
             evidence = Evidence.of(linear[None, None], precision[None, None])
             prior, gaps = Exchangeable(_OneOf(priors, number)), np.zeros((1, 1, 1))
-            hyper, moved = update_hyper(seed, prior, gaps, {"sd": sd}, white[None, None], evidence)
+            hyper, moved = update_hyper(
+                seed,
+                prior,
+                gaps,
+                {"sd": sd},
+                white[None, None],
+                evidence,
+                added=take(added, term.places),
+            )
             change = product("ia,a->i", term.root, moved[0, 0] - white)
             return effects.at[term.places].add(change, mode="promise_in_bounds"), hyper["sd"]
 

@@ -19,6 +19,7 @@ from jaxtyping import Array
 from numpy.typing import ArrayLike
 
 from jaxrr.core.model import LIKELIHOOD, Model, Position
+from jaxrr.core.priors.jumps import JUMPED
 from jaxrr.linalg.sparse.design import Matrix, SparseDesign, by_cell
 from jaxrr.linalg.sparse.ordering import MOST_JOINED, Ordering
 from jaxrr.linalg.sparse.prior import PriorEntries, prior_precision
@@ -101,23 +102,27 @@ def _prior(
         if not term.prior.gaussian:
             deviations = draws.effects[term.name] - np.asarray(term.prior.centre, model.dtype)
             spreads[term.name] = np.sqrt(np.mean(deviations**2, axis=(0, 1)) + 1e-20)
-    entries, densities = jax.device_get(compiled(_prior_entries)(model, centre.hypers, spreads))
+    entries, densities = jax.device_get(compiled(_prior_entries)(model, centre, spreads))
     own = [one.prior_precision(densities[name]) for name, one in coordinates.items()]
     return prior_precision(ordering, entries, np.array(own))
 
 
 def _prior_entries(
-    model: Model, hypers: dict, spreads: dict[str, Array]
+    model: Model, centre: Position, spreads: dict[str, Array]
 ) -> tuple[dict[str, PriorEntries], dict[str, Array]]:
     """Each term's prior precision, and the likelihood's hyperpriors on a grid.
 
     A scale mixture's own curvature is negative in its tails. It takes the mean of its mixed
     precision instead, at each effect's root mean square distance from the centre: its `spreads`.
+    A prior with jumps takes each effect's expected variance, given the effects at their means.
     """
     entries = {}
     for term in model.terms:
-        prior, hyper = term.prior, hypers[term.name]
-        if prior.gaussian:
+        prior, hyper = term.prior, centre.hypers[term.name]
+        if jumps := model.jumps.get(term.name):
+            chances = jumps.chances(centre.effects[term.name], hyper, model.gaps(term))
+            entries[term.name] = PriorEntries.of(model, term, hyper | {JUMPED: chances})
+        elif prior.gaussian:
             entries[term.name] = PriorEntries.of(model, term, hyper)
         else:
             spread = spreads[term.name]
