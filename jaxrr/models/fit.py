@@ -24,7 +24,8 @@ from jaxrr.models.estimates import checking, respondents
 from jaxrr.models.estimates.domains import Domains, summary_of, with_warning
 from jaxrr.models.estimates.integration import integrated_factors
 from jaxrr.models.estimates.poststratification import Request, domain_parts, joined, read_cells
-from jaxrr.models.estimates.raking import raked
+from jaxrr.models.estimates.raking import further_columns, raked, read_figures
+from jaxrr.models.estimates.residual_means import sample_of, with_survey
 from jaxrr.models.inference.fitted import Fitted
 from jaxrr.models.inference.preparation import prepare
 from jaxrr.models.inference.sampling import sample
@@ -121,6 +122,7 @@ class Fit(Fitted):
         finite: bool | None = None,
         extrapolate: Extrapolate = (),
         integrate: str | Sequence[str] = (),
+        data: Any = None,
         level: float = 0.95,
         seed: int = 0,
     ) -> pd.DataFrame:
@@ -134,26 +136,29 @@ class Fit(Fitted):
             categories: those to join, as {"name": [a, b]}.
             totals: whether to give numbers of people in place of shares.
             cv: whether to add the coefficient of variation.
-            rake: national shares for the domains to add up to.
+            rake: figures for the population to add up to: {category: share}, or a table of
+                `category`, `estimate` (or `total`, for people) and any columns of the cells. If it
+                has `sd`, as that of `jaxrr.direct` does, the intervals include that error.
             waves: those that cells without a time column stand for; the fit's own by default.
-            finite: whether the intervals include the population's own noise. By default they do,
-                unless the counts are too small to be people.
+            finite: whether the figures are those of the very people counted: the sample's own
+                answers then count, and the intervals include the others' noise. By default they
+                are, unless the counts are too small to be people.
             extrapolate: columns whose values may lie far outside the survey's, or whose labels may
                 be new although some of the survey's are absent. True allows any number.
             integrate: groups whose effects are averaged over, so that the cells need not have them.
                 That is done unasked for the `unit` and the `cluster`, if the cells lack them.
+            data: the survey again. A loaded fit needs it to count the answers of areas that have
+                fewer than five respondents, where those are a real part of the population.
             level: the probability in each interval.
             seed: of the random numbers.
 
         Returns:
             A table with a row for each domain and category, with its estimate and interval.
         """
-        request = self._request(
-            self._table(cells, by, count), count, by, waves, extrapolate, integrate
+        whole = self if data is None else with_survey(self, checking.survey_of(self, data))
+        parts = whole._estimated(
+            cells, count, by, rake, waves, finite, extrapolate, integrate, seed
         )
-        parts = self._parts(request, finite, seed)
-        if rake is not None:
-            parts = iter([raked(joined(list(parts)), rake)])
         if categories is not None:
             parts = (part.combine(categories) for part in parts)
         return summary_of((part.totals() if totals else part for part in parts), level, cv)
@@ -169,18 +174,19 @@ class Fit(Fitted):
         finite: bool | None = None,
         extrapolate: Extrapolate = (),
         integrate: str | Sequence[str] = (),
+        data: Any = None,
         seed: int = 0,
     ) -> Domains:
         """Keep the draws behind `poststratify`, for contrasts and other further use.
 
         Args:
-            cells, count, by, rake, waves, finite, extrapolate, integrate, seed: as there.
+            cells, count, by, rake, waves, finite, extrapolate, integrate, data, seed: as there.
         """
-        request = self._request(
-            self._table(cells, by, count), count, by, waves, extrapolate, integrate
+        whole = self if data is None else with_survey(self, checking.survey_of(self, data))
+        parts = whole._estimated(
+            cells, count, by, rake, waves, finite, extrapolate, integrate, seed
         )
-        domains = joined(list(self._parts(request, finite, seed)))
-        return domains if rake is None else raked(domains, rake)
+        return joined(list(parts))
 
     def predict(
         self,
@@ -252,6 +258,32 @@ class Fit(Fitted):
 
         save(self, path, group_effects)
 
+    def _estimated(
+        self,
+        cells: Any,
+        count: str,
+        by: str | Sequence[str],
+        rake: Any,
+        waves: Sequence[Any] | None,
+        finite: bool | None,
+        extrapolate: Extrapolate,
+        integrate: str | Sequence[str],
+        seed: int,
+    ) -> Iterator[Domains]:
+        figures = None if rake is None else read_figures(rake)
+        labels = [by] if isinstance(by, str) else list(by or ())
+        table = self._table(cells, labels if figures is None else [*labels, *figures.keys], count)
+        request = self._request(table, count, by, waves, extrapolate, integrate)
+        if figures is None:
+            return self._parts(request, finite, seed)
+
+        def cut(further: list[str]) -> Domains:
+            finer = request._replace(by=[*request.by, *further])
+            return joined(list(self._parts(finer, finite, seed)))
+
+        further = further_columns(figures, request.cells, request.by, self.encoding.time)
+        return iter([raked(cut([]), figures, seed, cut(further) if further else None)])
+
     def _table(
         self, table: Any, by: str | Sequence[str], count: str | None, what: str = "the cells"
     ) -> pd.DataFrame:
@@ -289,7 +321,8 @@ class Fit(Fitted):
         known = "previous" in request.cells or self.without_previous is None
         posterior = self.posterior if known else self.without_previous
         assert posterior is not None
-        return domain_parts(posterior, self.sample_sizes, request, finite, seed)
+        sample = sample_of(self, posterior, request.integrated)
+        return domain_parts(posterior, self.sample_sizes, request, finite, seed, sample)
 
 
 def fit(
@@ -389,8 +422,8 @@ def fit(
         plain["coding"] = coding and {
             str(k): None if v is None else str(v) for k, v in coding.items()
         }
-    sizes = SampleSizes.of(survey)
-    result = Fit(posterior, without, sizes, plain, len(survey.frame), survey.dropped, survey)
+    bare = Fit(posterior, without, SampleSizes(()), plain, len(survey.frame), survey.dropped)
+    result = with_survey(bare, survey)
     for note in result.notes:
         warnings.warn(note, DataWarning, stacklevel=2)
     if result.warning is not None:

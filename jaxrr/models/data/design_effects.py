@@ -23,7 +23,8 @@ class DesignEffects(NamedTuple):
 
     variance: np.ndarray  # of the area's mean in a wave, over that of Kish's size of answers
     pairs: np.ndarray  # Σ wᵢwⱼ over pairs that share a cluster and a wave, over Σ w²
-    clustering: float = 1.0  # the part of a typical `variance` that is due to clusters
+    alone: float = 1.0  # the part of a typical `variance` that is due to weights and strata
+    clustering: float = 1.0  # and the part that is due to clusters
 
 
 class _Squares(NamedTuple):
@@ -83,8 +84,9 @@ def design_effects(records: Records, answers: np.ndarray, values: np.ndarray) ->
     trust = degrees / (degrees + HALF_TRUSTED_AREA)
     effects = (alone + together * pairs) * (1 + trust * (_over(found.observed, expected) - 1))
     typical = alone + together * np.average(pairs[areas], weights=mass)
-    clustering = max(typical / max(of_weights, LEAST_EFFECT), 1)
-    return DesignEffects(np.maximum(effects, LEAST_EFFECT)[areas], pairs[areas], float(clustering))
+    alone = max(of_weights, LEAST_EFFECT)
+    clustering = float(max(typical / alone, 1))
+    return DesignEffects(np.maximum(effects, LEAST_EFFECT)[areas], pairs[areas], alone, clustering)
 
 
 def _over(top: np.ndarray, bottom: np.ndarray, otherwise: float = 1) -> np.ndarray:
@@ -172,7 +174,11 @@ def _by_cluster(
 
 
 def _replicated(
-    records: Records, residuals: np.ndarray, domains: np.ndarray, areas: np.ndarray, most: np.ndarray
+    records: Records,
+    residuals: np.ndarray,
+    domains: np.ndarray,
+    areas: np.ndarray,
+    most: np.ndarray,
 ) -> _Squares:
     """The same sums, with replicates in place of clusters, and at `most` the rows' degrees."""
     assert records.replicates is not None

@@ -13,6 +13,7 @@ from jaxrr.models.data.survey import Survey
 
 MOST_NUMBERS = 20  # a covariate with more values is continuous
 WAVE = " wave"
+WHOLE = 0.95  # cells that have the labels of so many of the answers are not picked by that column
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,11 +36,39 @@ class CountTable:
         grouping = Grouping(levels, np.stack(codes, axis=1)[example])
         return CountTable(grouping, np.bincount(cell, self.counts).astype(np.int64))
 
-    def by_domain(self, cells: pd.DataFrame, domains: np.ndarray) -> np.ndarray:
-        """Count each domain's answers, or give NaN where the table lacks a column for that."""
+    def by_domain(
+        self, cells: pd.DataFrame, domains: np.ndarray, keep: Collection[str]
+    ) -> np.ndarray:
+        """Count each domain's answers, or give NaN where the table lacks a column for that.
+
+        An answer counts only where the cells have its labels in the columns to `keep`.
+        """
         groups = self.grouping.codes(cells)
         example = combinations([domains, groups])[1]
-        groups, domains = groups[example], domains[example]
+        sizes = self._sums(groups[example], domains[example])
+        if np.isin(np.arange(len(self.counts)), groups).all():
+            return sizes
+        # A census may have no row for a respondent's covariates. They still count, in the margin
+        # without each column that neither picks the cells nor sets the domains apart.
+        table, cells, domains = self, cells[list(self.codes)].take(example), domains[example]
+        for name, levels in self.grouping.levels.items():
+            present = np.isin(self.codes[name], levels.codes(cells[name], unseen="mark"))
+            if (
+                name in keep
+                or len(table.codes) == 1
+                or present @ self.counts < WHOLE * self.counts.sum()
+            ):
+                continue
+            margin = table.margin(table.codes.keys() - {name})
+            groups = margin.grouping.codes(cells)
+            example = combinations([domains, groups])[1]
+            wider = margin._sums(groups[example], domains[example])
+            if np.isnan(wider).sum() <= np.isnan(sizes).sum():
+                table, sizes = margin, np.fmax(wider, sizes)
+        return sizes
+
+    def _sums(self, groups: np.ndarray, domains: np.ndarray) -> np.ndarray:
+        """From the distinct pairs of a combination in this table and a domain."""
         counts = np.append(self.counts, 0)[np.minimum(groups, len(self.counts))]
         unknown = np.bincount(domains, (np.bincount(groups)[groups] > 1) * counts) > 0
         return np.where(unknown, np.nan, np.bincount(domains, counts))
@@ -65,11 +94,22 @@ class SampleSizes:
         counts = np.bincount(grouping.codes(table)[records.rows], trials, len(grouping))
         return cls((CountTable(grouping, counts.round().astype(np.int64)),))
 
-    def by_domain(self, cells: pd.DataFrame, waves: np.ndarray, domains: np.ndarray) -> pd.Series:
-        """Count each domain's answers. The count is missing where no table sets it apart."""
+    def by_domain(
+        self,
+        cells: pd.DataFrame,
+        waves: np.ndarray,
+        domains: np.ndarray,
+        keep: Collection[str | None],
+    ) -> pd.Series:
+        """Count each domain's answers. The count is missing where no table sets it apart.
+
+        Args:
+            cells, waves, domains: the cells, and the wave and the domain of each.
+            keep: the columns that make the domains, and the area.
+        """
         cells, sizes = cells.assign(**{WAVE: waves}), np.full(domains.max() + 1, np.nan)
         for table in self._summed_to(cells.columns)._tables_for(cells):
-            sizes = np.fmin(sizes, table.by_domain(cells, domains))
+            sizes = np.fmin(sizes, table.by_domain(cells, domains, {WAVE, *filter(None, keep)}))
         return pd.Series(sizes).astype("Int64" if np.isnan(sizes).any() else np.int64)
 
     def _summed_to(self, columns: Collection[str]) -> "SampleSizes":

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from jaxrr.errors import InputError, MixingWarning, check_level, listed
 from jaxrr.models.estimates.prediction import central_interval
@@ -96,6 +97,19 @@ class Domains:
                 f"`{argument}` is for the shares of categories, and this fit estimates the means "
                 "of a numeric answer. Leave it out."
             )
+
+    def averages(self, groups: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Average the `values` and the `estimates` within `groups`, which are numbered from 0.
+
+        A domain has no part where its entry of `weights` is 0, and a group with no weight is NaN.
+        """
+        totals, kept = np.bincount(groups, weights), np.flatnonzero(weights)
+        shares = weights[kept] / totals[groups[kept]]
+        average = sparse.csr_array((shares, (groups[kept], kept)), (len(totals), len(groups)))
+        values = average @ self.values.reshape(len(groups), -1)
+        estimates = average @ self.estimates
+        values[totals == 0] = estimates[totals == 0] = np.nan
+        return values.reshape(-1, *self.values.shape[1:]).astype(self.values.dtype), estimates
 
     def totals(self) -> "Domains":
         """Multiply by each domain's population, to give numbers of people or sums."""

@@ -11,10 +11,9 @@ import pandas as pd
 from jaxrr.errors import DataWarning, InputError, listed
 from jaxrr.models.data.encoding import Encoding, Located
 from jaxrr.models.data.records import combinations
+from jaxrr.models.data.sample_sizes import SampleSizes
 from jaxrr.models.data.sample_totals import SampleTotals
 from jaxrr.models.estimates.census import census_of
-from jaxrr.models.estimates.sampled import Known, given_sample, material
-from jaxrr.models.data.sample_sizes import SampleSizes
 from jaxrr.models.estimates.domains import RESULT_COLUMNS, Domains
 from jaxrr.models.estimates.integration import (
     check_likelihood_averages,
@@ -22,6 +21,7 @@ from jaxrr.models.estimates.integration import (
     without_groups,
 )
 from jaxrr.models.estimates.prediction import extended, lay_out, predict, with_own_noise
+from jaxrr.models.estimates.sampled import Known, given_sample, material
 from jaxrr.models.inference.labelling import previous_labels
 from jaxrr.models.inference.posterior import Posterior, thinned
 from jaxrr.survey.weights import row_number
@@ -169,10 +169,12 @@ def domain_parts(
     domains, keys = group_rows(frame, by)
     if (domains < 0).any():
         raise InputError(f"Some of {WHAT} lack a label in {listed(by)}. Fill or drop those rows.")
-    sample_sizes = sizes.by_domain(frame, cells.index["wave"], domains)
+    sample_sizes = sizes.by_domain(frame, cells.index["wave"], domains, [*by, encoding.area])
     unit, known = 1.0, None
     if sample is not None and finite is not False:
-        unit, known = _census(sample, sizes, request._replace(cells=frame), cells, domains)
+        unit, known = _census(
+            sample, sizes, request._replace(cells=frame), cells, domains, encoding.area
+        )
     if finite is None:
         # Counts that fall short of the sample are shares, and not people.
         waves = 1 if encoding.time in by else len(np.unique(cells.index["wave"]))
@@ -213,7 +215,12 @@ def domain_parts(
 
 
 def _census(
-    sample: Sample, sizes: SampleSizes, request: Request, cells: Located, domains: np.ndarray
+    sample: Sample,
+    sizes: SampleSizes,
+    request: Request,
+    cells: Located,
+    domains: np.ndarray,
+    area: str | None,
 ) -> tuple[float, Known | None]:
     """The people to a count, and the sampled part of the domains if it matters."""
     totals, waves = sample.totals, cells.index["wave"]
@@ -221,7 +228,9 @@ def _census(
     piece, example = combinations([domains, areas, waves])
     rows = totals.rows_of(areas[example], waves[example])
     counts = np.bincount(piece, request.counts) * request.repeats
-    answers = sizes.by_domain(request.cells, waves, piece).to_numpy(float, na_value=np.nan)
+    answers = sizes.by_domain(request.cells, waves, piece, [*request.by, area]).to_numpy(
+        float, na_value=np.nan
+    )
     unit, holds_sample = census_of(counts, answers, rows, totals)
     share = np.where(rows < 0, 0, np.nan_to_num(answers) / totals.answers[rows].clip(1))
     fraction = material(share * totals.effective[rows], counts * unit)

@@ -47,15 +47,14 @@ def design_covariance(
     Returns:
         The `correlation_components`, whose members have the new weights, and those weights.
     """
-    records, nests = data.records, correlation_components(data.records, residuals)
-    if data.design_effects is None:
-        return nests, records.weights
-    within = 0.0
+    records, effects = data.records, data.design_effects
+    if effects is None:
+        return correlation_components(records, residuals), records.weights
+    nests, within = correlation_components(records, residuals / np.sqrt(effects.alone)), 0.0
     if records.clusters is not None:
         values = np.linalg.eigvalsh(nests[0][1])
         within = values.mean() if separate else values.max()
-    variance, pairs, _ = data.design_effects
-    factors = np.sqrt(variance / (1 + within * pairs))
+    factors = np.sqrt(effects.variance / (1 + within * effects.pairs))
     scaled = [(members @ sparse.diags_array(factors), added) for members, added in nests]
     return scaled, records.weights * factors
 
@@ -98,7 +97,7 @@ def correlation_components(
         if records.clusters is not None:
             parts = _nest(combinations([records.clusters, areas])[0], records, residuals)
         baseline = _correlation(within, parts, records, none)
-    components, below, room = [], baseline, np.eye(len(none)) - baseline
+    components, below, room = [], baseline, np.eye(len(none))
     for nest, finer in zip(nests[::-1], inner[-2::-1], strict=True):
         added = _between_zero_and(_correlation(nest, finer, records, below) - below, room)
         components.append((nest.members, added))

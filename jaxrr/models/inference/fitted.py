@@ -1,11 +1,14 @@
 """What a fit consists of, apart from what can be done with it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
+
+import numpy as np
 
 from jaxrr.errors import listed
 from jaxrr.models.data.encoding import Encoding
 from jaxrr.models.data.sample_sizes import SampleSizes
+from jaxrr.models.data.sample_totals import SampleTotals
 from jaxrr.models.data.survey import Survey
 from jaxrr.models.inference.posterior import Posterior
 
@@ -23,6 +26,10 @@ class Fitted:
     dropped: dict[str, int]  # rows left out, by the first column that they lack
     survey: Survey | None = None  # the respondents' rows, which are never saved
     screened: bool = False  # whether what would reveal a respondent has been taken out
+    totals: SampleTotals | None = None  # None where the sample's own people are predicted too
+    # The mean residuals for those totals, once they are known, by whether the model that they are
+    # from has the previous answer.
+    residuals: dict[bool, np.ndarray] = field(default_factory=dict)
 
     @property
     def encoding(self) -> Encoding:

@@ -113,7 +113,7 @@ def _numeric(model: Model, data: Collapsed, centre: Position, draws: Position) -
     counted = weights * data.records.trials
     smooth = functools.partial(_smoothed, predictor[0], data.cell)
     information = smooth(information / squares[data.cell], counted)
-    variance = smooth(variance / squares[data.cell], weights * counted)
+    variance = smooth(variance / squares[data.cell], counted)
     jitter = np.eye(scores.shape[1]) * (1e-10 * variance + 1e-100)
     roots = scales * np.linalg.cholesky(variance + jitter)
     residuals = np.einsum("rks,rs->rk", np.linalg.inv(roots)[data.cell], scores)

@@ -16,6 +16,7 @@ from jaxrr.models.output.headcounts import FEWEST_RESPONDENTS, Headcounts
 from jaxrr.tables.labels import Levels
 
 MOST_FREE_LABELS = 10  # a covariate with so few labels is no list of respondents
+FEWEST_EFFECTIVE = 2
 _ASK = "save with group_effects=True (--group-effects in the shell)"
 
 
@@ -46,7 +47,7 @@ def screened(fit: Fitted) -> Fitted:
     encoding = replace(fit.encoding, groups=fit.encoding.groups | withheld)
     other = fit.without_previous
     return replace(
-        fit,
+        _without_small_totals(fit),
         posterior=_without_effects(fit.posterior, encoding),
         without_previous=other and _without_effects(other, encoding),
         sample_sizes=_safe_margins(table, encoding, unit),
@@ -60,6 +61,22 @@ def withholding_note(fit: Fitted) -> str:
         f"Only the SD of the effects of {listed(fit.withheld)} was saved, since their labels and "
         f"effects would reveal respondents. To keep them, {_ASK}."
     )
+
+
+def _without_small_totals(fit: Fitted) -> Fitted:
+    """An area and wave of a few respondents keeps their number, but no answer or weight."""
+    if (totals := fit.totals) is None:
+        return fit
+    # Where one weight outweighs the rest, a weighted mean is nearly that respondent's answer.
+    small = (totals.answers < FEWEST_RESPONDENTS) | (totals.effective < FEWEST_EFFECTIVE)
+    pool = small if totals.answers[small].sum() >= FEWEST_RESPONDENTS else slice(None)
+    typical = totals.weights[pool].sum() / totals.answers[pool].sum()
+    totals = totals._replace(
+        effective=np.where(small, np.ceil(totals.effective - 1e-6), totals.effective),
+        weights=np.where(small, typical * totals.answers, totals.weights),
+    )
+    residuals = {key: np.where(small[:, None], np.nan, one) for key, one in fit.residuals.items()}
+    return replace(fit, totals=totals, residuals=residuals)
 
 
 def _is_personal(grouping: Grouping, people: Headcounts) -> bool:

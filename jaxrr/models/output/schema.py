@@ -19,6 +19,7 @@ from jaxrr.models.data.encoding import Encoding
 from jaxrr.models.data.families import FAMILIES, Family, Response
 from jaxrr.models.data.groups import Grouping
 from jaxrr.models.data.sample_sizes import CountTable, SampleSizes
+from jaxrr.models.data.sample_totals import SampleTotals
 from jaxrr.models.inference.fitted import Fitted
 from jaxrr.models.inference.posterior import Posterior
 from jaxrr.models.output.distributions import (
@@ -49,6 +50,7 @@ def write_fit(fit: Fitted) -> Description:
             _write_grouping(table.grouping) | {"counts": table.counts}
             for table in fit.sample_sizes.tables
         ],
+        **({"sample_totals": _write_totals(fit.totals, fit.residuals)} if fit.totals else {}),
         "posterior": _write_posterior(fit.posterior),
         "posterior_without_previous": other and _write_posterior(other),
     }
@@ -70,7 +72,27 @@ def read_fit(saved: Description, classes: Classes) -> Fitted:
         rows=saved["rows_used"],
         dropped=saved["rows_dropped"],
         screened=saved["screened"],
+        **(_read_totals(saved["sample_totals"]) if "sample_totals" in saved else {}),
     )
+
+
+def _write_totals(totals: SampleTotals, residuals: dict[bool, np.ndarray]) -> Description:
+    return {
+        "area": totals.areas,
+        "wave": totals.waves,
+        "answers": totals.answers,
+        "effective_size": totals.effective,
+        "weight": totals.weights,
+        "residuals": residuals.get(False),
+        "residuals_given_previous": residuals.get(True),
+    }
+
+
+def _read_totals(saved: Description) -> dict[str, Any]:
+    columns = (saved[key] for key in ("area", "wave", "answers", "effective_size", "weight"))
+    residuals = {False: saved["residuals"], True: saved["residuals_given_previous"]}
+    known = {key: one for key, one in residuals.items() if one is not None}
+    return {"totals": SampleTotals(*columns), "residuals": known}
 
 
 def _write_encoding(encoding: Encoding) -> Description:
@@ -152,6 +174,7 @@ def _write_posterior(posterior: Posterior) -> Description:
         "category_order": list(structure.order),
         "times": model.times,
         "centred": structure.centred,
+        **({"clustering": posterior.clustering} if posterior.clustering != 1 else {}),
         "shrunk_factors": list(structure.baselines),
         **({"fields": list(structure.fields)} if structure.fields else {}),
         "factors": [
@@ -201,6 +224,7 @@ def _read_posterior(saved: Description, encoding: Encoding, classes: Classes) ->
         method=sampler["method"],
         iterations=sampler["iterations"],
         wanted_ess=sampler["target_ess"],
+        clustering=saved.get("clustering", 1.0),
     )
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from jaxrr.errors import DataWarning, InputError
 from jaxrr.files import replacing
+from jaxrr.models.estimates.residual_means import residual_means
 from jaxrr.models.inference.fitted import Fitted
 from jaxrr.models.output import disclosure, migration, netcdf, schema
 from jaxrr.models.output.distributions import by_name
@@ -16,6 +17,9 @@ _DAMAGE = OSError, RuntimeError, LookupError, TypeError, ValueError, AttributeEr
 
 def save(fit: Fitted, path: str | Path, group_effects: bool) -> None:
     """Write the fit in the present format. `Fit.save` describes the arguments."""
+    if fit.totals is not None:
+        for posterior in filter(None, (fit.posterior, fit.without_previous)):
+            residual_means(fit, posterior)
     saved = disclosure.with_group_effects(fit) if group_effects else disclosure.screened(fit)
     content = netcdf.to_bytes(schema.write_fit(saved))
     with replacing(Path(path).expanduser()) as partial:

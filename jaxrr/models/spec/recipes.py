@@ -8,6 +8,7 @@ from jaxrr.core.priors.correlated import Correlated
 from jaxrr.core.priors.graph import Graph
 from jaxrr.core.priors.hyperpriors import HalfCauchy, HalfNormal, InverseGammaVariance, Uniform
 from jaxrr.core.priors.independent import Exchangeable, Normal
+from jaxrr.core.priors.jumps import Jumps
 from jaxrr.core.priors.over_waves import AutoRegressive, RandomWalk, Stationary
 from jaxrr.core.priors.spatial import Icar
 from jaxrr.core.terms import INTERCEPT, Term
@@ -23,6 +24,8 @@ PATTERNS_BY_STEP, PATTERNS_BY_WAVE = 8, 3  # of the spatial basis, from the smoo
 # to be there, and 95% intervals cover 98%.
 DEPARTURE = HalfCauchy(0.015)
 LASTING, LEVELS = HalfCauchy(0.15), HalfNormal(1.0)
+CHANGES = HalfCauchy(0.015)
+WAVE_STEPS, BOTH, EXTRA, PW, PS = HalfNormal(0.1), HalfCauchy(0.015), True, True, True
 WAVES = HalfNormal(0.5)
 LKJ_CONCENTRATION = 2.0
 
@@ -56,7 +59,8 @@ def _varying_terms(has: Ingredients, of_areas: bool) -> Iterator[Term]:
         if (factor == "area") == of_areas:
             sds = tuple(LASTING if of_areas and one == INTERCEPT else LEVELS for one in slopes)
             prior = Correlated(sds, LKJ_CONCENTRATION) if len(sds) > 1 else Exchangeable(sds[0])
-            yield Term(name, factor, prior, slopes=slopes)
+            jumps = of_areas and slopes == (INTERCEPT,)
+            yield Term(name, factor, Jumps(prior) if jumps else prior, slopes=slopes)
 
 
 def published_terms(has: Ingredients, longitudinal: bool) -> Iterator[Term]:
@@ -100,7 +104,7 @@ def default_terms(has: Ingredients) -> Iterator[Term]:
     if has.waves:
         yield Term("wave_effects", "constant", RandomWalk(WAVES), by_wave=True)
     if has.waves and steps:
-        yield Term("wave_by_step", "constant", RandomWalk(DEPARTURE), by_wave=True, by_step=True)
+        yield Term("wave_by_step", "constant", RandomWalk(WAVE_STEPS), by_wave=True, by_step=True)
     if has.areas:
         yield from _area_terms(has, steps)
 
@@ -128,11 +132,15 @@ def _area_terms(has: Ingredients, steps: bool) -> Iterator[Term]:
         yield Term(PROFILE, "area", lasting, has.profile)
     if steps:
         yield Term("area_by_step", "area", departure, by_step=True)
-    if steps and (columns := has.basis[:PATTERNS_BY_STEP] + has.profile):
+    if PS and steps and (columns := has.basis[:PATTERNS_BY_STEP] + has.profile):
         yield Term("patterns_by_step", "area", departure, columns, by_step=True)
     if has.waves:
         # With φ nearer 1 this term could stand in for the lasting one, and give a second mode.
-        yield Term("area_by_wave", "area", Stationary(DEPARTURE, Uniform(0.0, 0.9)), by_wave=True)
-    if has.waves and has.basis:
+        yield Term(
+            "area_by_wave", "area", Jumps(Stationary(CHANGES, Uniform(0.0, 0.9))), by_wave=True
+        )
+    if has.waves and steps and EXTRA:
+        yield Term("area_by_wave_by_step", "area", Exchangeable(BOTH), by_wave=True, by_step=True)
+    if has.waves and has.basis and PW:
         columns = has.basis[:PATTERNS_BY_WAVE]
         yield Term("patterns_by_wave", "area", RandomWalk(DEPARTURE), columns, by_wave=True)
