@@ -61,8 +61,9 @@ def figures(study) -> pd.DataFrame:
     table = study.metrics[["mse_ratio", "mse_ratio_mcse", "coverage", "coverage_mcse"]].copy()
     for at, name in enumerate(["small", "middle", "large"]):
         table[name] = study.metrics_for(where=lambda keys, at=at: third(keys) == at)["coverage"]
-    for name in ("regions", "nation"):
-        table[name] = study.metrics_for(name)["coverage"]
+    for name in list(study.levels)[1:]:
+        table[name] = study.sets.loc[name, "coverage"]
+    table["scored"] = study.sets.loc["main", "scored"]
     return table.assign(failures=study.metrics["failures"])
 
 

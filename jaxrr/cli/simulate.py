@@ -86,7 +86,7 @@ def simulate(
 
 
 def pulse_study(table: "pd.DataFrame", response: str, **settings: Any) -> "Study":
-    """The source's model and domains on a table like Pulse's. `settings` give the sampling."""
+    """Run the standard study on a table like Pulse's. `settings` give the sampling."""
     from jaxrr import datasets
     from jaxrr.datasets.codebook import find_response
     from jaxrr.study.simulation import Study, simulate
@@ -100,7 +100,13 @@ def pulse_study(table: "pd.DataFrame", response: str, **settings: Any) -> "Study
         time="week",
         unit="id",
         adjacency=datasets.state_adjacency(),
-        also_by={"nation": ["week"], "regions": ["region", "week"]},
+        # A folder of format 1 holds the first two of these sets, and opens only while they lead.
+        also_by={
+            "nation": ["week"],
+            "regions": ["region", "week"],
+            "groups": [["sex"], ["race"], ["age"]],
+        },
+        changes={"nation_change": "nation", "state_change": "main"},
         **settings,
     )
     assert isinstance(study, Study)

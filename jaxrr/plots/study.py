@@ -123,11 +123,10 @@ def estimator_looks(study: Results) -> dict[str, dict[str, Any]]:
 
 
 def _size_bins(domains: pd.DataFrame, by: str) -> pd.Series:
-    """The mean sample size of each row's bin; NaN for what was never sampled."""
+    """The mean sample size of each row's bin."""
     sizes = domains["sample_size"]
     if by != "sample_size":
         sizes = sizes.groupby(domains[by], observed=True).transform("mean")
-    sizes = sizes.where(sizes > 0)
     return sizes.groupby(np.ceil(SIZE_BINS * sizes.rank(pct=True))).transform("mean")
 
 
@@ -135,7 +134,7 @@ def _lines(panel: Axes, table: pd.DataFrame, looks: dict[str, dict], timed: bool
     places = wave_places(panel, table.index, 3) if timed else table.index.to_numpy()
     for name, values in table.items():
         panel.plot(places, values.to_numpy(), markevery=1 + len(table) // 20, **looks[str(name)])
-    if not timed and len(places) and places.max() > 5 * places.min():
+    if not timed and len(places) and places.max() > 5 * places.min() > 0:
         panel.set_xscale("log")
         log_ticks(panel.xaxis, np.log10(places.max() / places.min()))
     panel.grid(axis="y", color="#E5E5E5")

@@ -14,8 +14,8 @@ from matplotlib.figure import Figure
 from jaxrr.files import check_output, replacing
 from jaxrr.plots.intervals import MOST_ROWS
 from jaxrr.plots.study import estimator_looks, plot_mixing, plot_study
-from jaxrr.study.display import cautions, metrics_table
-from jaxrr.study.population import MAIN
+from jaxrr.study.display import cautions, describe_level, set_table
+from jaxrr.study.domains import MAIN
 from jaxrr.study.results import Results
 
 MOST_CAUSES = 20
@@ -40,7 +40,7 @@ def write_report(study: Results, path: str | Path) -> None:
         domains=len(study.levels[MAIN].keys),
         cautions=cautions(study),
         colours={name: look["color"] for name, look in estimator_looks(study).items()},
-        metrics=metrics_table(study.metrics, errors=True),
+        metrics=set_table(study, MAIN, errors=True),
         breakdowns=_breakdowns(study),
         others=[_other_level(study, name) for name in study.levels if name != MAIN],
         mixing=mixing,
@@ -74,9 +74,8 @@ def _breakdowns(study: Results) -> list[dict[str, Any]]:
 
 
 def _other_level(study: Results, name: str) -> dict[str, Any]:
-    keys = study.levels[name].keys
-    metrics = metrics_table(study.metrics_for(name), errors=True).drop(columns="seconds")
-    return {"name": name, "columns": list(keys), "count": len(keys), "metrics": metrics}
+    metrics = set_table(study, name, errors=True)
+    return {"name": name, "domains": describe_level(study.levels[name]), "metrics": metrics}
 
 
 def _mixing(replicates: pd.DataFrame) -> pd.DataFrame:

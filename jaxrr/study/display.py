@@ -4,6 +4,7 @@ import textwrap
 
 import pandas as pd
 
+from jaxrr.study.domains import MAIN, Level
 from jaxrr.study.metrics import METRICS
 from jaxrr.study.results import Results
 
@@ -19,7 +20,31 @@ def metrics_table(metrics: pd.DataFrame, errors: bool = False) -> pd.DataFrame:
         mcse = metrics[f"{name}_mcse"] if errors else [0.0] * len(metrics)
         pairs = zip(metrics[name], mcse, strict=True)
         table[heading] = [_figure(value, error, style) for value, error in pairs]
+    if "scored" in metrics and (metrics["scored"] < 1).any():
+        table["scored"] = [_share(value) for value in metrics["scored"]]
     return table.assign(failures=metrics["failures"]) if metrics["failures"].any() else table
+
+
+def set_table(study: Results, name: str, errors: bool = False) -> pd.DataFrame:
+    """Format one set's metrics. The time and the failures, which all share, go with the first."""
+    table = metrics_table(study.sets.xs(name), errors)
+    return table if name == MAIN else table.drop(columns=["seconds", "failures"], errors="ignore")
+
+
+def describe_level(level: Level) -> str:
+    """Say what a set's domains are, as in "16 domains (sex, race, age)"."""
+    definition, count = level.definition, len(level.keys)
+    if not definition.columns:
+        return "the whole population"
+    cuts = ", ".join(" × ".join(map(str, cut)) or "all" for cut in definition.cuts)
+    plural = "s" if count != 1 else ""
+    what = f"change{plural} since the wave before" if definition.change else f"domain{plural}"
+    return f"{count:,} {what} ({cuts})"
+
+
+def _share(value: float) -> str:
+    """A share that is short of the whole never rounds up to 100%."""
+    return _figure(value if value == 1 else min(value, 0.999), 0, ".1%")
 
 
 def _figure(value: float, error: float, style: str) -> str:
@@ -40,6 +65,12 @@ def cautions(study: Results) -> list[str]:
         notes.append(
             f"The population's true previous answers were given to {told}. A real analyst never "
             "has them: only an estimator without them shows what is possible."
+        )
+    if study.sets["scored"].between(0, 1, inclusive="neither").any():
+        notes.append(
+            "An estimator is scored on the domains that it estimates, and the direct one has none "
+            "where there is no sample. Where 'scored' is under 100%, compare by the MSE ratio, "
+            "which uses only the domains that both have."
         )
     for name, rows in study.replicates.groupby("estimator", sort=False):
         if failed := int((rows["error"] != "").sum()):
@@ -67,7 +98,9 @@ def as_text(study: Results) -> str:
         f"{settings['formula']} ({settings['family']}): {settings['replicates']:,} samples of "
         f"about {settings['sample_rows']:,} from {settings['population_rows']:,} rows"
     )
-    table = metrics_table(study.metrics).rename_axis(None).to_string()
+    lines = [settings["title"], heading]
+    for name, level in study.levels.items():
+        caption = [f"{name}: {describe_level(level)}"] if len(study.levels) > 1 else []
+        lines += ["", *caption, set_table(study, name).rename_axis(None).to_string()]
     notes = [textwrap.fill(note, 96) for note in cautions(study)]
-    lines = [settings["title"], heading, "", table]
     return "\n".join([*lines, "", *notes] if notes else lines)

@@ -13,9 +13,11 @@ import numpy as np
 from jaxrr.models.data.survey import Survey
 from jaxrr.study import identity
 from jaxrr.study.digests import digest
+from jaxrr.study.domains import Definition
 from jaxrr.study.estimators import DIRECT
 from jaxrr.study.modelled import Modelled
 from jaxrr.study.outcomes import Estimator, Outcome, Plain
+from jaxrr.study.population import Population
 from jaxrr.study.running import Setup, run_one
 from jaxrr.study.store import Store
 
@@ -55,6 +57,21 @@ def compare(setup: Setup, found: dict[str, Any], store: Store) -> Comparison:
     return Comparison(differences, unknown, revised)
 
 
+def as_stored(population: Population, found: dict[str, Any] | None) -> Population:
+    """Leave out the last sets of domains, if a folder of format 1 holds just the others.
+
+    The standard study has more sets than it had in 0.2.0, and its folders must still open.
+    """
+    if found is None or found.get("format") != 1:
+        return population
+    sets = population.sets
+    while len(sets) > 1:
+        sets.popitem()
+        if _domains(population, sets) == found.get("domains"):
+            return Population.divided(population.table, population.roles, population.survey, sets)
+    return population
+
+
 def _gives_stored_outcomes(setup: Setup, name: str, store: Store) -> bool | None:
     """The folder has no digest of what a function reads. None if the function is random."""
     at, seconds = list(setup.estimators).index(name), 0.0
@@ -73,7 +90,6 @@ def _agree(one: Outcome, other: Outcome) -> bool:
 
 def _digests(setup: Setup) -> dict[str, Any]:
     population = setup.population
-    cuts = {name: list(level.keys) for name, level in population.levels.items()}
     pilots: list[np.ndarray | None] = []
     for one in setup.pilots:
         design = [None if x is None else x.astype(np.int32) for x in (one.strata, one.clusters)]
@@ -82,9 +98,15 @@ def _digests(setup: Setup) -> dict[str, Any]:
         "seed": setup.seed,
         "level": setup.level,
         "data": digest(*_codes(population.survey)),
-        "domains": digest(population.finest.astype(np.int32), population.counts, repr(cuts)),
+        "domains": _domains(population, population.sets),
         "sampling": digest(*pilots),
     }
+
+
+def _domains(population: Population, sets: dict[str, Definition]) -> str:
+    cuts = {name: one.stated for name, one in sets.items()}
+    counts = np.concatenate([population.counts[population.levels[name].place] for name in sets])
+    return digest(population.crossed(sets).astype(np.int32), counts, repr(cuts))
 
 
 def _codes(survey: Survey) -> list[np.ndarray]:

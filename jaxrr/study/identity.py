@@ -28,12 +28,12 @@ REVISION = 2
 def request(setup: Setup) -> dict[str, Any]:
     """Describe what the user asked for. A folder that differs in it is another study's."""
     population, estimators = setup.population, setup.estimators
-    columns = {name: list(map(str, level.keys)) for name, level in population.levels.items()}
+    columns = [(name, one.stated) for name, one in population.sets.items()]
     asked = {
         "seed": setup.seed,
         "level": setup.level,
         "data": _data(population.survey),
-        "domains": {"columns": list(columns.items()), "rows": _digest(population.finest)},
+        "domains": {"columns": columns, "rows": _digest(population.crossed(population.sets))},
         "sampling": _sampling(setup),
         "estimators": {
             "names": list(estimators),

@@ -10,6 +10,7 @@ from jaxrr.study.population import MEASURES
 from jaxrr.study.store import Stored
 
 METRICS = ("mse", "mse_ratio", "abs_bias", "coverage", "interval_score", "seconds")
+ROUNDING = 1e-6  # of a share that was averaged in float32, such as a bound of 0 or 1
 
 
 class Scored(NamedTuple):
@@ -21,15 +22,14 @@ class Scored(NamedTuple):
 
 
 def scored(stored: Stored, truth: np.ndarray, chosen: np.ndarray, level: float) -> Scored:
-    """Score a replicate's domains that have a sample, which all estimators face alike."""
+    """Score each estimator on all the chosen domains that it estimated, sampled or not."""
     estimate, lower, upper = np.stack([one.figures[:, chosen] for one in stored.outcomes], axis=1)
     # Rounded as the figures were, so that an interval which ends on the truth covers it.
-    truth = np.where(stored.sample_sizes[chosen, None] > 0, truth[chosen], np.nan).astype(
-        np.float32
-    )
+    truth = truth[chosen].astype(np.float32)
     error = (estimate - truth).astype(float)
     miss = np.maximum(np.maximum(lower - truth, truth - upper), 0)
-    covered = np.where(np.isnan(miss), np.nan, miss == 0)
+    slack = ROUNDING if truth.shape[1] > 1 else 0  # a mean may be in units of any size
+    covered = np.where(np.isnan(miss), np.nan, miss <= slack)
     score = upper - lower + 2 / (1 - level) * miss
     return Scored(error, np.stack([error**2, covered, score]), stored)
 
@@ -72,7 +72,10 @@ class Totals(NamedTuple):
 
 
 def summarised(replicates: Callable[[], Iterator[Scored]], names: list[str]) -> pd.DataFrame:
-    """Make a row for each estimator, of which the first is the direct one, in two passes."""
+    """Make a row for each estimator, of which the first is the direct one, in two passes.
+
+    The last column, `scored`, is the share of the domains that an estimator gave estimates for.
+    """
     totals, by_replicate, failures = Totals.of(replicates()), [], np.zeros(len(names), int)
     for one in replicates():
         failed = np.array([bool(outcome.error) for outcome in one.stored.outcomes])
@@ -80,19 +83,22 @@ def summarised(replicates: Callable[[], Iterator[Scored]], names: list[str]) -> 
             totals.sums[0] - np.nan_to_num(one.error), totals.counts[0] - np.isfinite(one.error)
         )
         seconds = [outcome.seconds for outcome in one.stored.outcomes]
-        figures = np.array([*mean(one.measures, (2, 3)), seconds, mean(np.abs(others), (1, 2))])
+        # The ratio sets an estimator beside the direct one on the domains that both estimated.
+        squares, given = one.measures[0], ~np.isnan(one.error)
+        paired = [np.where(given & given[0], own, np.nan) for own in (squares, squares[0])]
+        averaged = [*one.measures, *paired, np.abs(others), given]
+        figures = np.array([*(mean(values, (1, 2)) for values in averaged), seconds])
         by_replicate.append(np.where(failed, np.nan, figures))
         failures += failed
-    *measures, seconds, left_out = np.stack(by_replicate, axis=1)
+    *measures, mse, direct, left_out, share, seconds = np.stack(by_replicate, axis=1)
     means = dict(zip(MEASURES, measures, strict=True)) | {"seconds": seconds}
     table = {name: (mean(values, 0), _standard_error(values)) for name, values in means.items()}
 
-    mse = means["mse"]
-    direct = np.where(np.isnan(mse), np.nan, mse[:, :1])
     ratio = _divide(mean(mse, 0), mean(direct, 0))
     table["mse_ratio"] = ratio, _divide(_standard_error(mse - ratio * direct), mean(direct, 0))
     jackknife = _standard_error(left_out) * (np.isfinite(left_out).sum(axis=0) - 1)
     table["abs_bias"] = mean(np.abs(totals.means[0]), (1, 2)), jackknife
     columns = {name: table[name][0] for name in METRICS}
-    columns |= {f"{name}_mcse": table[name][1] for name in METRICS} | {"failures": failures}
+    columns |= {f"{name}_mcse": table[name][1] for name in METRICS}
+    columns |= {"failures": failures, "scored": mean(share, 0)}
     return pd.DataFrame(columns, index=pd.Index(names, name="estimator"))

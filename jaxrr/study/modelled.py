@@ -15,6 +15,7 @@ from jaxrr.models.data.encoding import Located
 from jaxrr.models.data.records import Records, bucket_size, previous_answers, previous_records
 from jaxrr.models.data.survey import Survey
 from jaxrr.models.estimates.prediction import (
+    Part,
     Shares,
     central_interval,
     lay_out,
@@ -35,6 +36,7 @@ from jaxrr.runner.batches import in_threads, run_batch, workers
 from jaxrr.runner.chains import chain_bytes, check_fits
 from jaxrr.runner.engines import Engine, one_chain, typed
 from jaxrr.runner.limits import check_memory, cores
+from jaxrr.study.domains import Family
 from jaxrr.study.outcomes import Outcome, Replicate
 from jaxrr.study.population import Population, sampled
 from jaxrr.survey.sampling import Sample
@@ -71,7 +73,8 @@ def _fit(job: _Job, model: Model, engine: Engine) -> PyTree:
 
 
 def _check_domains(population: Population, draws: int) -> None:
-    domains, categories = max(population.average.shape), population.truth.shape[1]
+    domains = max(max(family.average.shape) for family in population.families)
+    categories = population.truth.shape[1]
     check_memory(
         cores() * BYTES_A_SHARE * domains * categories * draws,
         f"Estimating {domains:,} domains",
@@ -117,9 +120,10 @@ class Modelled:
         self.job_bytes = options.chains * chain_bytes(self.model, draws)
         records = survey.records
         cells = Located(records.index, survey.values, survey.encoding.times)
-        self.parts = list(
-            lay_out(self.structure, cells, records.trials, population.finest, PREDICTED_DRAWS)
-        )
+        self.parts = [
+            list(lay_out(self.structure, cells, records.trials, family.finest, PREDICTED_DRAWS))
+            for family in population.families
+        ]
 
     @property
     def description(self) -> str:
@@ -192,19 +196,10 @@ class Modelled:
         kept = thinned(finish(fit, kept).draws, PREDICTED_DRAWS)
         rng, areas = np.random.default_rng(replicate.key), as_floats(one.areas, np.float32)
         effects = with_borrowed_profiles(fit.model, kept.effects, rng)
-        parts = [
-            predict(part._replace(model=_with_areas(part.model, areas)), effects, kept.hypers)
-            for part in self.parts
-        ]
-        shares, average = (
-            Shares(*map(np.concatenate, zip(*parts, strict=True))),
-            self.population.average,
-        )
-        drawn = average.astype(np.float32) @ with_own_noise(shares, rng).reshape(
-            average.shape[1], -1
-        )
-        interval = central_interval(drawn.reshape(-1, *shares.expected.shape[1:]), self.level)
-        figures = np.stack([average @ shares.expected.mean(axis=2, dtype=float), *interval])
+        figures = np.empty((3, *self.population.truth.shape))
+        for family, parts in zip(self.population.families, self.parts, strict=True):
+            own = [part._replace(model=_with_areas(part.model, areas)) for part in parts]
+            figures[:, family.places] = self._predict(family, own, effects, kept.hypers, rng)
         seconds += time.perf_counter() - start
         return Outcome(
             figures,
@@ -213,3 +208,19 @@ class Modelled:
             divergences=np.sum(statistics.get("diverging", np.nan)),
             unsettled=1.0 - np.min(statistics.get("converged", np.nan)),
         )
+
+    def _predict(
+        self,
+        family: Family,
+        parts: Sequence[Part],
+        effects: dict[str, np.ndarray],
+        hypers: dict,
+        rng: np.random.Generator,
+    ) -> np.ndarray:
+        """Predict a family's finest domains, and add them up into its estimates and intervals."""
+        predicted = [predict(part, effects, hypers) for part in parts]
+        shares = Shares(*map(np.concatenate, zip(*predicted, strict=True)))
+        finest = with_own_noise(shares, rng)
+        drawn = family.average.astype(np.float32) @ finest.reshape(len(finest), -1)
+        interval = central_interval(drawn.reshape(-1, *finest.shape[1:]), self.level)
+        return np.stack([family.average @ shares.expected.mean(axis=2, dtype=float), *interval])

@@ -10,8 +10,11 @@ import pandas as pd
 
 from jaxrr.errors import InputError
 from jaxrr.models.data.groups import Grouping
-from jaxrr.study.population import MAIN, Population, positions, sampled
-from jaxrr.study.randomization import moment_estimates
+from jaxrr.models.data.records import Records
+from jaxrr.study.domains import MAIN
+from jaxrr.study.population import Population, positions, sampled
+from jaxrr.study.randomization import moment_estimates, moment_scores
+from jaxrr.study.variances import change_sd, primary_units
 from jaxrr.survey.direct import hajek, wald_interval
 from jaxrr.survey.hajek import hajek_mean
 from jaxrr.survey.sampling import Sample
@@ -74,25 +77,41 @@ class Direct:
     def _estimate(self, sample: Sample, key: np.ndarray) -> Outcome:
         start, population = time.perf_counter(), self.population
         records = population.randomize_answers(sampled(population.survey.records, sample), key)
-        finest = population.finest[positions(population.survey.records, sample)[0]]
         each = np.repeat(np.arange(len(records)), records.trials.astype(int))
+        which = positions(population.survey.records, sample)[0][each]
         records, figures = records.take(each), []
-        clusters = records.units if records.clusters is None else records.clusters
-        for level in population.levels.values():
-            domains, sizes = (
-                level.of_finest[finest[each]],
-                (len(level.keys), population.truth.shape[1]),
-            )
-            weights, design = records.weights, (records.strata, clusters)
-            if (randomization := self.encoding.randomization) is not None:
-                estimate, sd = moment_estimates(records, randomization, domains, sizes[0])
-            elif self.encoding.family.numeric:
-                means = hajek_mean(records.answers, weights, domains, sizes[0], *design)
-                estimate, sd = (one[:, None] for one in means)
-            else:
-                estimate, sd, _ = hajek(records.answers, weights, domains, *sizes, *design)
+        for cut in population.cuts:
+            domains = cut.of_record[which]
+            estimate, sd = self._means(records, domains, cut.size)
+            if cut.pairs is not None:
+                residuals = self._values(records) - estimate[domains]
+                estimate, sd = (
+                    cut.reported(estimate),
+                    change_sd(records, residuals, domains, cut.pairs),
+                )
             figures.append([estimate, *wald_interval(estimate, sd, self.level)])
         return Outcome(np.concatenate(figures, axis=1), time.perf_counter() - start)
+
+    def _means(
+        self, records: Records, domains: np.ndarray, count: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Estimate [domain, category] and its SD."""
+        if (randomization := self.encoding.randomization) is not None:
+            return moment_estimates(records, randomization, domains, count)
+        data = records.answers, records.weights, domains, count
+        design = records.strata, primary_units(records)
+        if self.encoding.family.numeric:
+            estimate, sd = hajek_mean(*data, *design)
+            return estimate[:, None], sd[:, None]
+        return hajek(*data, len(self.encoding.categories), *design)[:2]
+
+    def _values(self, records: Records) -> np.ndarray:
+        """Give the numbers, as [record, category], whose weighted means are the estimates."""
+        if (randomization := self.encoding.randomization) is not None:
+            return moment_scores(records, randomization)
+        if self.encoding.family.numeric:
+            return records.answers[:, None]
+        return np.eye(len(self.encoding.categories))[records.answers]
 
 
 class Plain:

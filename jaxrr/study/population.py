@@ -1,34 +1,26 @@
 """The population of a study, its domains, and their true shares or means."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sparse
 
 from jaxrr.errors import InputError, listed
 from jaxrr.models.data.records import Records, combinations, domain_sums
 from jaxrr.models.data.roles import Roles
 from jaxrr.models.data.survey import Survey, column_roles, read_survey
 from jaxrr.models.estimates.domains import RESULT_COLUMNS
+from jaxrr.study.domains import Cut, Definition, Family, Level, all_columns, divide, families_of
 from jaxrr.study.randomization import check_device, randomize_answers
 from jaxrr.survey.sampling import Sample
 from jaxrr.tables import as_frame, require_columns
 from jaxrr.tables.labels import group_rows
 
-MAIN = "main"
+SET = "domain_set"
 MEASURES = ("mse", "coverage", "interval_score")
-OWN_COLUMNS = ("estimator", "population", "truth", "bias", *MEASURES, "replicates")
-
-
-class Level(NamedTuple):
-    """One way of cutting the population into domains."""
-
-    keys: pd.DataFrame
-    of_finest: np.ndarray  # the domain that holds each of the finest ones
-    place: slice  # where its domains stand among those of all levels
+OWN_COLUMNS = (SET, "estimator", "population", "truth", "bias", *MEASURES, "replicates")
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,16 +30,16 @@ class Population:
     table: pd.DataFrame
     roles: Roles
     survey: Survey
-    finest: np.ndarray  # each record's domain, when cut by the columns of all levels at once
     levels: dict[str, Level]
-    average: sparse.csr_array  # [domain of any level, finest domain] shares of the population
+    cuts: list[Cut]
+    families: list[Family]
     counts: np.ndarray  # [domain]
     truth: np.ndarray  # [domain, category], with one column for a mean
 
     @classmethod
-    def of(cls, table: Any, roles: Roles, cuts: Mapping[str, Sequence[str]]) -> Self:
-        """Read a table, and find the truth in each set of domains that `cuts` names by columns."""
-        columns = list(dict.fromkeys(name for names in cuts.values() for name in names))
+    def of(cls, table: Any, roles: Roles, sets: Mapping[str, Definition]) -> Self:
+        """Read a table, and find the truth in each set of domains."""
+        columns = all_columns(sets)
         if taken := set(columns) & {*RESULT_COLUMNS, *OWN_COLUMNS}:
             raise InputError(f"{listed(taken)} is a column of the results. Rename it.")
         if roles.frequencies is not None:
@@ -62,26 +54,37 @@ class Population:
         survey = read_survey(table, roles, truths=True)
         table = require_columns(table, [*survey.frame, *columns], "the population")
         table = table.take(survey.frame.index).reset_index(drop=True)
+        return cls.divided(table, roles, survey, sets)
+
+    @classmethod
+    def divided(
+        cls, table: pd.DataFrame, roles: Roles, survey: Survey, sets: Mapping[str, Definition]
+    ) -> Self:
+        """Find the truth in each set of domains, for a table that has been read as `survey`."""
         records, categories = survey.records, len(survey.encoding.categories)
-        finest, finest_keys = group_rows(table, columns)
-        if (finest < 0).any():
-            raise InputError(
-                f"Some of the population lack a label in {listed(columns)}. Drop them."
-            )
-        finest = finest[records.rows]
-        levels, start = {}, 0
-        for name, names in cuts.items():
-            codes, keys = group_rows(finest_keys, list(names))
-            levels[name] = Level(keys, codes, slice(start, start + len(keys)))
-            start += len(keys)
-        answers = domain_sums(records, records.trials, finest, len(finest_keys), categories)
-        rows = np.concatenate([one.of_finest + one.place.start for one in levels.values()])
-        parts = np.tile(np.arange(len(answers)), len(levels))
-        sizes = np.bincount(finest, records.trials, len(finest_keys))
-        counts = np.bincount(rows, sizes[parts])
-        average = sparse.csr_array((sizes[parts] / counts[rows], (rows, parts)))
-        truth = average @ (answers / sizes[:, None])
-        return cls(table, roles, survey, finest, levels, average, counts, truth)
+        levels, cuts = divide(table, records, sets, roles.time)
+        truths = []
+        for cut in cuts:
+            sums = domain_sums(records, records.trials, cut.of_record, cut.size, categories)
+            truths.append(cut.reported(sums / np.bincount(cut.of_record, records.trials)[:, None]))
+        counts = np.concatenate([cut.counts(records) for cut in cuts])
+        families = families_of(cuts, records)
+        return cls(table, roles, survey, levels, cuts, families, counts, np.concatenate(truths))
+
+    @property
+    def sets(self) -> dict[str, Definition]:
+        """The definition of each set of domains."""
+        return {name: level.definition for name, level in self.levels.items()}
+
+    def crossed(self, sets: Mapping[str, Definition]) -> np.ndarray:
+        """Find each record's domain, when cut by the columns of all these sets at once."""
+        return group_rows(self.table, all_columns(sets))[0][self.survey.records.rows]
+
+    def sample_sizes(self, sample: Sample) -> np.ndarray:
+        """Count the sample's answers in each domain."""
+        records = self.survey.records
+        which = positions(records, sample)[0]
+        return np.concatenate([cut.counts(records, which) for cut in self.cuts]).astype(np.int64)
 
     @property
     def unit_codes(self) -> np.ndarray | None:
@@ -100,10 +103,10 @@ class Population:
     def cells(self) -> pd.DataFrame:
         """Count the population by covariate, area, wave and domain, as an analyst could know it."""
         encoding, records = self.survey.encoding, self.survey.records
-        domain_columns = [name for level in self.levels.values() for name in level.keys]
+        domain_columns = all_columns(self.sets)
         names = dict.fromkeys([*encoding.columns, *filter(None, [encoding.time]), *domain_columns])
         index = [codes for name, codes in records.index.items() if name != "previous"]
-        cell, example = combinations([self.finest, *index])
+        cell, example = combinations([self.crossed(self.sets), *index])
         cells = self.table[list(names)].take(records.rows[example]).reset_index(drop=True)
         return cells.assign(count=np.bincount(cell, records.trials))
 

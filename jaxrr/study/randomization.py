@@ -8,6 +8,7 @@ from jaxrr.designs.base import Randomization
 from jaxrr.errors import InputError
 from jaxrr.models.data.records import Records
 from jaxrr.models.data.roles import Roles
+from jaxrr.study.variances import primary_units
 from jaxrr.survey.hajek import hajek_mean
 
 
@@ -37,12 +38,16 @@ def randomize_answers(
     return replace(records, answers=(uniforms[:, None] >= below).sum(axis=1, dtype=np.int32))
 
 
+def moment_scores(records: Records, randomization: Randomization) -> np.ndarray:
+    """Score each answer, as [record, category], without bias for the true answer's indicators."""
+    return np.linalg.inv(randomization.base)[records.index["arm"], :, records.answers]
+
+
 def moment_estimates(
     records: Records, randomization: Randomization, domains: np.ndarray, count: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Estimate [domain, category] and its SD, by Hájek means of unbiased scores."""
-    scores = np.linalg.inv(randomization.base)[records.index["arm"], :, records.answers]
-    clusters = records.units if records.clusters is None else records.clusters
-    design = records.weights, domains, count, records.strata, clusters
+    scores = moment_scores(records, randomization)
+    design = records.weights, domains, count, records.strata, primary_units(records)
     estimate, sd = np.transpose([hajek_mean(one, *design) for one in scores.T], (1, 2, 0))
     return estimate, sd

@@ -9,11 +9,19 @@ import numpy as np
 import pandas as pd
 
 from jaxrr.errors import InputError, check_choice, listed
+from jaxrr.study.domains import MAIN, Level, stacked
 from jaxrr.study.metrics import Scored, Totals, mean, scored, summarised
-from jaxrr.study.population import MAIN, MEASURES, Level
+from jaxrr.study.population import MEASURES, SET
 from jaxrr.study.store import Store
 
-FILES = ("metrics.csv", "domains.csv", "replicates.csv", "report.html")
+FILES = (
+    "metrics.csv",
+    "sets.csv",
+    "domains.csv",
+    "other_domains.csv",
+    "replicates.csv",
+    "report.html",
+)
 OF_THE_RUN = ("seconds", "ess", "r_hat", "divergences", "unsettled")
 
 
@@ -40,19 +48,41 @@ class Results:
     def metrics_for(
         self, by: str = MAIN, where: Callable[[pd.DataFrame], Any] | None = None
     ) -> pd.DataFrame:
-        """The metrics over one of `also_by`'s sets of domains, or over those that `where` picks.
+        """The metrics over a set of `also_by` or `changes`, or the domains that `where` picks.
 
         `where` gets the domains' labels and their `population`, and returns True or False for each.
+        If any estimator left domains out, a column `scored` has the share that each estimated.
         """
         keys, chosen = self._domains(by)
         if where is not None:
             chosen = chosen[np.asarray(where(keys), bool)]
-        return summarised(lambda: self._scored(chosen), list(self.estimators))
+        table = self._summary(chosen)
+        return table if (table["scored"] < 1).any() else table.drop(columns="scored")
+
+    @cached_property
+    def sets(self) -> pd.DataFrame:
+        """A row for each set of domains and estimator, with the metrics and the share `scored`."""
+        tables = {name: self._summary(self._domains(name)[1]) for name in self.levels}
+        return pd.concat(tables, names=[SET])
 
     @cached_property
     def domains(self) -> pd.DataFrame:
         """A row for each estimator, domain and category, with its figures over the replicates."""
-        keys, chosen = self._domains(MAIN)
+        return self.domains_for()
+
+    @property
+    def other_domains(self) -> pd.DataFrame:
+        """The table `domains` for all the sets of `also_by` and `changes`, one below another."""
+        tables = {name: self.domains_for(name) for name in self.levels if name != MAIN}
+        parts = [table.assign(**{SET: name}) for name, table in tables.items()]
+        labels = dict.fromkeys(label for name in tables for label in self.levels[name].keys)
+        figures = self.domains.columns.drop(["estimator", *self.levels[MAIN].keys])
+        table = stacked(parts) if parts else pd.DataFrame()
+        return table.reindex(columns=[SET, "estimator", *labels, *figures])
+
+    def domains_for(self, by: str = MAIN) -> pd.DataFrame:
+        """The table `domains` for one set of domains."""
+        keys, chosen = self._domains(by)
         totals = Totals.of(self._scored(chosen))
         sizes = sum(self.store.read(at).sample_sizes[chosen] for at in self.numbers)
         table = self._rows(keys.assign(sample_size=sizes / len(self.numbers)), chosen)
@@ -89,6 +119,9 @@ class Results:
         check_choice("by", by, self.levels)
         keys, _, place = self.levels[by]
         return keys.assign(population=self.counts[place]), np.arange(place.start, place.stop)
+
+    def _summary(self, chosen: np.ndarray) -> pd.DataFrame:
+        return summarised(lambda: self._scored(chosen), list(self.estimators))
 
     def _scored(self, chosen: np.ndarray) -> Iterator[Scored]:
         for number in self.numbers:

@@ -16,8 +16,9 @@ from jaxrr.runner.batches import (
 )
 from jaxrr.runner.engines import keys_from
 from jaxrr.runner.progress import progress_bar
+from jaxrr.study.domains import MAIN
 from jaxrr.study.outcomes import Estimator, Outcome, Replicate
-from jaxrr.study.population import MAIN, Population, positions
+from jaxrr.study.population import Population
 from jaxrr.study.store import Store, Stored
 from jaxrr.survey.sampling import Plan, Sample, SamplingDesign
 
@@ -44,7 +45,7 @@ def run_one(setup: Setup, name: str, number: int) -> Outcome:
     """Compute one estimator's outcome in one replicate, as it would be stored."""
     drawn = setup.replicate(number)
     [outcome] = setup.estimators[name]([drawn], 1)
-    return _checked(setup.population, outcome, _sample_sizes(setup.population, drawn))
+    return _checked(setup.population, outcome, setup.population.sample_sizes(drawn.sample))
 
 
 def run_replicates(setup: Setup, store: Store, replicates: int, progress: bool | None) -> None:
@@ -60,7 +61,7 @@ def run_replicates(setup: Setup, store: Store, replicates: int, progress: bool |
         shift = batch[0] % workers() * len(names) // workers()
         outcomes = {name: estimators[name](drawn, width) for name in names[shift:] + names[:shift]}
         for at, one in enumerate(drawn):
-            sizes = _sample_sizes(population, one)
+            sizes = population.sample_sizes(one.sample)
             checked = [_checked(population, outcomes[name][at], sizes) for name in names]
             store.write(one.number, Stored(sizes, checked))
         return len(drawn)
@@ -75,17 +76,8 @@ def run_replicates(setup: Setup, store: Store, replicates: int, progress: bool |
             time.sleep(0.5)
 
 
-def _sample_sizes(population: Population, one: Replicate) -> np.ndarray:
-    records = population.survey.records
-    which = positions(records, one.sample)[0]
-    finest = np.bincount(
-        population.finest[which], records.trials[which], population.average.shape[1]
-    )
-    return ((population.average > 0) @ finest).astype(np.int64)
-
-
 def _checked(population: Population, outcome: Outcome, sizes: np.ndarray) -> Outcome:
-    """An estimator may not improve its score by passing over a domain."""
+    """An estimator may not improve its score by passing over a domain that has a sample."""
     main = population.levels[MAIN].place
     lacking = ~np.isfinite(outcome.figures[0, main]).all(axis=1) & (sizes[main] > 0)
     if outcome.error or not lacking.any():

@@ -14,15 +14,17 @@ import pandas as pd
 
 from jaxrr import __version__
 from jaxrr.core.likelihoods.base import Likelihood
-from jaxrr.errors import DataWarning, InputError, check_count, check_level
+from jaxrr.errors import DataWarning, InputError, check_count, check_level, listed
 from jaxrr.models.spec.settings import split_settings
 from jaxrr.runner.batches import start_backend
 from jaxrr.runner.limits import cores
 from jaxrr.study.digests import digest
 from jaxrr.study.display import as_text, closed_note
+from jaxrr.study.domains import MAIN, define_sets
 from jaxrr.study.estimators import build_estimators, check_design_is_unsaid
+from jaxrr.study.format_1 import as_stored
 from jaxrr.study.modelled import Modelled
-from jaxrr.study.population import MAIN, Population
+from jaxrr.study.population import Population
 from jaxrr.study.results import FILES, Results
 from jaxrr.study.resuming import complete
 from jaxrr.study.running import Setup
@@ -41,13 +43,13 @@ class Study(Results):
         return as_text(self)
 
     def write(self, folder: str | Path) -> None:
-        """Write metrics.csv, domains.csv, replicates.csv and report.html."""
+        """Write report.html, and a CSV file for each of the study's tables."""
         from jaxrr.report import write_report
 
         paths = [Path(folder) / name for name in FILES]
         Path(folder).mkdir(parents=True, exist_ok=True)
-        for table, path in zip((self.metrics, self.domains, self.replicates), paths, strict=False):
-            write_table(table, path)
+        for path in paths[:-1]:
+            write_table(getattr(self, path.stem), path)
         write_report(self, paths[-1])
 
 
@@ -65,7 +67,11 @@ class Grid:
     def metrics(self) -> pd.DataFrame:
         """A row for each scenario and estimator."""
         tables = {labels: study.metrics for labels, study in self.studies.items()}
-        return pd.concat(tables, names=list(self.factors))
+        table = pd.concat(tables, names=list(self.factors))
+        if "scored" in table:
+            shares = (study.sets.loc[MAIN, "scored"] for study in self.studies.values())
+            table["scored"] = np.concatenate(list(shares))
+        return table
 
 
 def simulate(
@@ -78,7 +84,8 @@ def simulate(
     sampling: Any = None,
     estimators: Any = None,
     by: str | Sequence[str] | None = None,
-    also_by: Mapping[str, Sequence[str]] | None = None,
+    also_by: Mapping[str, Sequence[str] | Sequence[Sequence[str]]] | None = None,
+    changes: Mapping[str, str] | None = None,
     replicates: int = 100,
     seed: int = 0,
     level: float = 0.95,
@@ -100,7 +107,10 @@ def simulate(
         estimators: a list of names, or a mapping from a name to settings of `jaxrr.fit` or to a
             `function(sample, cells)`. The direct estimator is always there.
         by: the columns that make the domains; the area and the time by default.
-        also_by: further sets of domains by name, such as {"nation": ["week"]}.
+        also_by: further sets of domains by name, such as {"nation": ["week"]}. Several lists of
+            columns, such as {"groups": [["sex"], ["age"]]}, make one set of all their domains.
+        changes: sets of changes from each wave to the next, by name. Each names the set whose
+            domains change, which is "main" for those of `by`: {"nation_change": "nation"}.
         replicates, seed: how many samples to draw, and the seed that decides them.
         level: the share of the time that intervals should hold the truth.
         scenarios: lists, or mappings from labels, of values for any other arguments. Every
@@ -121,9 +131,8 @@ def simulate(
     settings |= {"formula": formula, "family": family}
     roles, design = split_settings(settings)[0], _design(sampling, size, fraction)
     by = [name for name in (roles.area, roles.time) if name] if by is None else by
-    cuts = {name: [c] if isinstance(c, str) else list(c) for name, c in (also_by or {}).items()}
-    cuts = {MAIN: []} | cuts | {MAIN: [by] if isinstance(by, str) else list(by)}
-    people = Population.of(population, roles, cuts)
+    sets, store = define_sets(by, also_by, changes, roles.time), Store(folder)
+    people = as_stored(Population.of(population, roles, sets), store.read_manifest())
     plan = design.prepare(people.table, people.unit_codes)
     pilots = [plan.draw(np.random.default_rng(number)) for number in range(PILOTS)]
     if not all(len(pilot.rows) for pilot in pilots):
@@ -133,16 +142,18 @@ def simulate(
     start_backend()
     if folder is None and jax.process_count() > 1:
         raise InputError("A study on several hosts needs a `folder` that all of them share.")
-    store = Store(folder)
     setup = Setup(people, design, plan, pilots, chosen, int(seed), level)
     contents = complete(store, setup, replicates, progress)
+    if lacking := [name for name in sets if name not in people.levels]:
+        causes = contents.closed, f"the folder has no figures for {listed(lacking)}"
+        contents = contents._replace(closed=", and ".join(filter(None, causes)))
 
     device = jax.local_devices()[0]
     described = {
         "title": title,
         **{name: getattr(roles, name) for name in ("formula", "area", "time", "unit")},
         "family": people.survey.encoding.family.name,
-        "by": cuts[MAIN],
+        "by": sets[MAIN].columns,
         "population_rows": len(people.table),
         "dropped_rows": sum(people.survey.dropped.values()),
         "sampling": design.describe(),
@@ -202,9 +213,9 @@ def _labelled(name: str, values: Any) -> dict[Any, Any]:
     if isinstance(values, Mapping) and values:
         return dict(values)
     simple = str | int | float | np.number | None
-    listed = list(values) if isinstance(values, list | tuple | range | np.ndarray) else []
-    if listed and all(isinstance(value, simple) for value in listed):
-        return {value: value for value in listed}
+    given = list(values) if isinstance(values, list | tuple | range | np.ndarray) else []
+    if given and all(isinstance(value, simple) for value in given):
+        return {value: value for value in given}
     raise InputError(
         f"Give the scenarios of {name!r} as a list of numbers or text, or {{label: value}}."
     )

@@ -19,9 +19,16 @@ def test_the_synthetic_study_writes_its_results_and_says_that_it_is_synthetic(tm
         assert "Synthetic" in text and "true previous answers" in text
     metrics = pd.read_csv(tmp_path / "metrics.csv", index_col="estimator")
     names = ["mse", "mse_ratio", "abs_bias", "coverage", "interval_score", "seconds"]
-    assert list(metrics) == [*names, *(f"{name}_mcse" for name in names), "failures"]
+    assert list(metrics) == [*names, *(f"{name}_mcse" for name in names), "failures", "scored"]
     assert metrics["mse_ratio"]["longitudinal"] < 0.25
     assert len(pd.read_csv(tmp_path / "domains.csv")) == 2 * 49 * 12 * 2
+    sets = pd.read_csv(tmp_path / "sets.csv", index_col=["domain_set", "estimator"])
+    others = pd.read_csv(tmp_path / "other_domains.csv")
+    sizes = {"nation": 12, "regions": 48, "groups": 16, "nation_change": 11, "state_change": 539}
+    assert (others["domain_set"].value_counts() / 4).to_dict() == sizes
+    for name in sizes:
+        assert f"{name}: {sizes[name]}" in run.stdout and f"<h3>{name} " in page
+        assert sets.loc[name, "coverage"].between(0.6, 1).all()
     refused = jaxrr(*options, "--seed", 1)
     assert "differs in its 'seed'" in refused.stderr
     assert (tmp_path / "report.html").read_text() == page

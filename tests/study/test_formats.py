@@ -48,6 +48,15 @@ def test_a_finished_folder_gives_its_results_whatever_the_classes_are_called(
     assert (study.closed is None) == (identity.REVISION == 1)
 
 
+def test_a_format_1_folder_opens_without_the_sets_that_were_added_after_its_own(tmp_path):
+    with pytest.warns(DataWarning, match="no figures for 'groups'"):
+        study = run("model", folder := copy("format-1", tmp_path), also_by={"groups": ["race"]})
+    pd.testing.assert_frame_equal(study.metrics, EXPECTED, rtol=1e-12, atol=0)
+    assert list(study.levels) == ["main"] and contents(folder) == contents(STORED / "format-1")
+    with pytest.raises(InputError, match="differs in its 'domains'"):
+        run("model", copy("format-2", tmp_path), also_by={"groups": ["race"]})
+
+
 def test_the_revision_is_raised_whenever_results_change(tmp_path):
     """If this fails, raise `identity.REVISION`, and give the new figures under it."""
     by_revision = {1: [0.0043956, 0.38459], 2: [0.0043956, 0.38459]}

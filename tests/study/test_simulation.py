@@ -72,6 +72,43 @@ def test_metrics_agree_with_sums_over_each_replicates_estimates(population):
     np.testing.assert_allclose(truth, population.groupby("area")["y"].mean())
 
 
+def half(sample, cells):
+    """It ignores the sample."""
+    keys = cells[["area"]].drop_duplicates().merge(pd.Series([0, 1], name="category"), "cross")
+    return keys.assign(estimate=0.5, sd=0.03)
+
+
+def test_an_estimator_that_ignores_the_sample_scores_alike_at_every_fraction(population):
+    scenarios = {"fraction": [0.0005, 0.002, 0.05]}
+    grid = study_of(population, estimators=[half], replicates=5, scenarios=scenarios)
+    direct, own = (grid.metrics.xs(name, level="estimator") for name in ("direct", "half"))
+    truth = population.groupby("area")["y"].mean()
+    np.testing.assert_allclose(own["mse"], ((truth - 0.5) ** 2).mean(), rtol=1e-5)
+    for name in ("abs_bias", "coverage", "interval_score", "scored"):
+        np.testing.assert_allclose(own[name], own[name].iloc[-1], rtol=1e-6)
+    assert direct["scored"].iloc[0] < 0.9 and direct["scored"].iloc[-1] == 1
+    assert ["scored" in repr(study) for study in grid.studies.values()][::2] == [True, False]
+
+
+def test_the_ratio_to_direct_uses_the_domains_that_both_estimated(population):
+    study = study_of(population, estimators=[half], replicates=6, fraction=0.0005)
+    rows = pd.concat([study.estimates(at).assign(replicate=at) for at in range(6)])
+    rows = rows.assign(square=(rows["estimate"] - rows["truth"]) ** 2, seen=rows["sample_size"] > 0)
+    mse = rows[rows["seen"]].groupby(["replicate", "estimator"])["square"].mean().unstack().mean()
+    np.testing.assert_allclose(study.metrics["mse_ratio"], mse / mse["direct"], rtol=1e-5)
+    np.testing.assert_allclose(study.metrics["scored"], [rows["seen"].mean(), 1])
+
+
+@pytest.mark.parametrize(("gap", "coverage"), [(0, 1), (2e-7, 1), (1e-4, 0)])
+def test_a_bound_of_0_or_1_covers_that_share_despite_rounding(population, gap, coverage):
+    def nearly(sample, cells):
+        return half(sample, cells).assign(lower=gap, upper=1 - gap)
+
+    unanimous = population.assign(y=population["half"])
+    study = study_of(unanimous, estimators=[nearly], also_by={"sexes": "sex"}, replicates=1)
+    assert study.metrics["coverage"].tolist() == [1, coverage]
+
+
 def test_monte_carlo_errors_match_the_spread_over_seeds(population):
     studies = [
         study_of(population, estimators=[unweighted], replicates=10, seed=s) for s in range(20)
