@@ -1,7 +1,7 @@
 """A model as an estimator: the fits of many samples, padded to one shape and run side by side."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -10,9 +10,10 @@ import numpy as np
 from jaxtyping import Array, PyTree
 
 from jaxrr.core.factors import Cells, Factor
-from jaxrr.core.model import Model
+from jaxrr.core.model import Model, Position
 from jaxrr.models.data.encoding import Located
 from jaxrr.models.data.records import Records, bucket_size, previous_answers, previous_records
+from jaxrr.models.data.sample_totals import SampleTotals
 from jaxrr.models.data.survey import Survey
 from jaxrr.models.estimates.prediction import (
     Part,
@@ -22,6 +23,7 @@ from jaxrr.models.estimates.prediction import (
     predict,
     with_own_noise,
 )
+from jaxrr.models.estimates.sampled import given_sample, mean_residuals
 from jaxrr.models.inference.posterior import Posterior, thinned
 from jaxrr.models.inference.preparation import Prepared, prepare
 from jaxrr.models.inference.sampling import finish
@@ -36,13 +38,14 @@ from jaxrr.runner.batches import in_threads, run_batch, workers
 from jaxrr.runner.chains import chain_bytes, check_fits
 from jaxrr.runner.engines import Engine, one_chain, typed
 from jaxrr.runner.limits import check_memory, cores
-from jaxrr.study.domains import Family
 from jaxrr.study.outcomes import Outcome, Replicate
-from jaxrr.study.population import Population, sampled
+from jaxrr.study.pieces import Pieces
+from jaxrr.study.population import Population, positions, sampled
 from jaxrr.survey.sampling import Sample
 
 WARMUP, DRAWS = 128, 384  # of each fit: the average over replicates needs no long chains
 PREDICTED_DRAWS = 512
+LARGE_FRACTION, RESIDUAL_THINNING = 0.25, 8  # below that, few draws settle the sample's residuals
 PILOT_KEY = np.zeros(2, int)
 BYTES_A_SHARE = 33  # at the peak of a prediction, for each domain, category and draw
 
@@ -56,6 +59,7 @@ class _Job(NamedTuple):
 
 
 class _Sampled(NamedTuple):
+    records: Records  # with the design's weights
     data: Collapsed
     areas: dict[str, Factor]  # with this sample's own profiles; empty if the model has no areas
 
@@ -124,6 +128,7 @@ class Modelled:
             list(lay_out(self.structure, cells, records.trials, family.finest, PREDICTED_DRAWS))
             for family in population.families
         ]
+        self.pieces = [Pieces.of(records, family.finest) for family in population.families]
 
     @property
     def description(self) -> str:
@@ -153,7 +158,8 @@ class Modelled:
         records = self._records(sample, key)
         factors = self.structure.with_profiles(records, self.survey.values).model.factors
         areas = {"area": factors["area"]} if "area" in factors else {}
-        return _Sampled(self.structure.collapse(records, self.survey.values, self.options), areas)
+        data = self.structure.collapse(records, self.survey.values, self.options)
+        return _Sampled(records, data, areas)
 
     def _prepared(self, one: _Sampled, capacity: Capacity) -> Prepared:
         own = self.prepared._replace(model=_with_areas(self.model, one.areas))
@@ -193,13 +199,7 @@ class Modelled:
         if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(draws)):
             return Outcome.failed(self.population, seconds, "the sampler failed numerically")
         kept = jax.tree.map(lambda leaf: leaf[None], thinned(draws, PREDICTED_DRAWS))
-        kept = thinned(finish(fit, kept).draws, PREDICTED_DRAWS)
-        rng, areas = np.random.default_rng(replicate.key), as_floats(one.areas, np.float32)
-        effects = with_borrowed_profiles(fit.model, kept.effects, rng)
-        figures = np.empty((3, *self.population.truth.shape))
-        for family, parts in zip(self.population.families, self.parts, strict=True):
-            own = [part._replace(model=_with_areas(part.model, areas)) for part in parts]
-            figures[:, family.places] = self._predict(family, own, effects, kept.hypers, rng)
+        figures = self._figures(replicate, fit, one, finish(fit, kept))
         seconds += time.perf_counter() - start
         return Outcome(
             figures,
@@ -209,18 +209,43 @@ class Modelled:
             unsettled=1.0 - np.min(statistics.get("converged", np.nan)),
         )
 
-    def _predict(
-        self,
-        family: Family,
-        parts: Sequence[Part],
-        effects: dict[str, np.ndarray],
-        hypers: dict,
-        rng: np.random.Generator,
+    def _figures(
+        self, replicate: Replicate, fit: Prepared, one: _Sampled, posterior: Posterior
     ) -> np.ndarray:
-        """Predict a family's finest domains, and add them up into its estimates and intervals."""
-        predicted = [predict(part, effects, hypers) for part in parts]
-        shares = Shares(*map(np.concatenate, zip(*predicted, strict=True)))
-        finest = with_own_noise(shares, rng)
-        drawn = family.average.astype(np.float32) @ finest.reshape(len(finest), -1)
-        interval = central_interval(drawn.reshape(-1, *finest.shape[1:]), self.level)
-        return np.stack([family.average @ shares.expected.mean(axis=2, dtype=float), *interval])
+        """Predict each family's finest domains, and add them up into estimates and intervals."""
+        kept, population = thinned(posterior.draws, PREDICTED_DRAWS), self.population
+        rng, areas = np.random.default_rng(replicate.key), as_floats(one.areas, np.float32)
+        kept = kept._replace(effects=with_borrowed_profiles(fit.model, kept.effects, rng))
+        totals, row = SampleTotals.of(one.records)
+        places = positions(self.survey.records, replicate.sample)[0]
+        known = [pieces.sampled(places, one.records, totals) for pieces in self.pieces]
+        most, residuals = max(part.fraction.max() for part in known), None
+        # The published estimator predicts everyone, and a randomized answer is not the truth.
+        if most > 0 and not self.options.published and self.survey.encoding.design is None:
+            step = 1 if most > LARGE_FRACTION else RESIDUAL_THINNING
+            some = jax.tree.map(lambda leaf: leaf[::step], kept)
+            residuals = self._residuals(one.records, row, areas, some)
+        figures = np.empty((3, *population.truth.shape))
+        for family, parts, pieces in zip(population.families, self.parts, known, strict=True):
+            shares = _predicted(parts, areas, kept)
+            shares = shares if residuals is None else given_sample(shares, pieces, residuals)
+            finest = with_own_noise(shares, rng, posterior.clustering)
+            drawn = family.average.astype(np.float32) @ finest.reshape(len(finest), -1)
+            interval = central_interval(drawn.reshape(-1, *finest.shape[1:]), self.level)
+            estimates = family.average @ shares.expected.mean(axis=2, dtype=float)
+            figures[:, family.places] = estimates, *interval
+        return figures
+
+    def _residuals(
+        self, records: Records, row: np.ndarray, areas: dict[str, Factor], draws: Position
+    ) -> np.ndarray:
+        encoding, mass = self.survey.encoding, records.weights * records.trials
+        cells = Located(records.index, self.survey.values, encoding.times)
+        parts = lay_out(self.structure, cells, mass, row, PREDICTED_DRAWS)
+        predicted = _predicted(parts, areas, draws).expected.mean(axis=2, dtype=float)
+        return mean_residuals(records, row, predicted, len(encoding.categories))
+
+
+def _predicted(parts: Iterable[Part], areas: dict[str, Factor], draws: Position) -> Shares:
+    own = (part._replace(model=_with_areas(part.model, areas)) for part in parts)
+    return Shares(*map(np.concatenate, zip(*(predict(part, *draws) for part in own), strict=True)))

@@ -21,7 +21,7 @@ from jaxrr.models.estimates.integration import (
     without_groups,
 )
 from jaxrr.models.estimates.prediction import extended, lay_out, predict, with_own_noise
-from jaxrr.models.estimates.sampled import Known, given_sample, material
+from jaxrr.models.estimates.sampled import Sampled, given_sample, sampled_parts
 from jaxrr.models.inference.labelling import previous_labels
 from jaxrr.models.inference.posterior import Posterior, thinned
 from jaxrr.survey.weights import row_number
@@ -201,7 +201,7 @@ def domain_parts(
         inside = slice(start, start + len(part.sizes))
         start = inside.stop
         if known is not None:
-            shares = given_sample(shares, known.within(inside))
+            shares = given_sample(shares, known[0].within(inside), known[1])
         yield Domains(
             keys[inside],
             encoding.categories,
@@ -221,8 +221,8 @@ def _census(
     cells: Located,
     domains: np.ndarray,
     area: str | None,
-) -> tuple[float, Known | None]:
-    """The people to a count, and the sampled part of the domains if it matters."""
+) -> tuple[float, tuple[Sampled, np.ndarray] | None]:
+    """The people to a count, and the sampled parts with their residuals if they matter."""
     totals, waves = sample.totals, cells.index["wave"]
     areas = cells.index.get("area", np.zeros_like(waves))
     piece, example = combinations([domains, areas, waves])
@@ -232,14 +232,12 @@ def _census(
         float, na_value=np.nan
     )
     unit, holds_sample = census_of(counts, answers, rows, totals)
-    share = np.where(rows < 0, 0, np.nan_to_num(answers) / totals.answers[rows].clip(1))
-    fraction = material(share * totals.effective[rows], counts * unit)
-    if not holds_sample or not fraction.any() or (residuals := sample.residuals()) is None:
+    sampled = sampled_parts(domains[example], counts * unit, np.nan_to_num(answers), rows, totals)
+    if not holds_sample or not sampled.fraction.any() or (residuals := sample.residuals()) is None:
         return unit, None
-    if (withheld := np.isnan(residuals[rows, 0]) & (fraction > 0)).any():
+    if sampled.material(withheld := np.isnan(residuals[rows, 0])).any():
         warnings.warn(WITHHELD, DataWarning, stacklevel=6)
-    residuals = np.nan_to_num(residuals[rows])
-    return unit, Known(domains[example], counts, fraction * ~withheld, share, residuals)
+    return unit, (sampled._replace(fraction=sampled.fraction * ~withheld), np.nan_to_num(residuals))
 
 
 def joined(parts: Sequence[Domains]) -> Domains:

@@ -8,12 +8,12 @@ import jax
 import numpy as np
 import pandas as pd
 
-from jaxrr.models.data.records import domain_sums
 from jaxrr.models.data.sample_sizes import SampleSizes
 from jaxrr.models.data.sample_totals import SampleTotals
 from jaxrr.models.data.survey import Survey
 from jaxrr.models.estimates.integration import integrated_factors
 from jaxrr.models.estimates.poststratification import MOST_DRAWS, Request, Sample, domain_parts
+from jaxrr.models.estimates.sampled import mean_residuals
 from jaxrr.models.inference.fitted import Fitted
 from jaxrr.models.inference.posterior import Posterior, thinned
 
@@ -39,16 +39,16 @@ def sample_of(fit: Fitted, posterior: Posterior, integrated: Sequence[str]) -> S
     if fit.totals is None:
         return None
     usual = list(integrated) == _usually_integrated(fit)
-    return Sample(fit.totals, lambda: residual_means(fit, posterior) if usual else None)
+    return Sample(fit.totals, lambda: residuals_of_sample(fit, posterior) if usual else None)
 
 
-def residual_means(fit: Fitted, posterior: Posterior) -> np.ndarray | None:
+def residuals_of_sample(fit: Fitted, posterior: Posterior) -> np.ndarray | None:
     """[row of the totals, category]: the weighted mean of answer less prediction. It is kept."""
     with_previous, integrated = posterior.structure.has_previous, _usually_integrated(fit)
     if with_previous in fit.residuals or fit.survey is None or (with_previous and integrated):
         return fit.residuals.get(with_previous)
     records, categories = fit.survey.records, fit.encoding.categories
-    totals, row = SampleTotals.of(records)
+    row = SampleTotals.of(records)[1]
     frame = fit.survey.frame.take(records.rows).reset_index(drop=True).assign(**{_ROW: row})
     if with_previous:
         codes = records.index["previous"] - 1
@@ -62,9 +62,8 @@ def residual_means(fit: Fitted, posterior: Posterior) -> np.ndarray | None:
         posterior, fit.sample_sizes, Request(frame, mass, [_ROW], integrated), False, 0
     )
     predicted = np.concatenate([part.estimates for part in parts])
-    sums = domain_sums(records, mass, row, len(predicted), len(categories))
-    observed = sums / np.maximum(totals.weights, 1e-300)[:, None]
-    fit.residuals[with_previous] = np.nan_to_num(observed - predicted).astype(np.float32)
+    residuals = mean_residuals(records, row, predicted, len(categories))
+    fit.residuals[with_previous] = residuals.astype(np.float32)
     return fit.residuals[with_previous]
 
 

@@ -9,48 +9,84 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxrr.models.data.records import Records, domain_sums
+from jaxrr.models.data.sample_totals import SampleTotals
 from jaxrr.models.estimates.prediction import Shares
 
 LEAST_FRACTION = 0.025  # a smaller one changes no estimate or interval by a twentieth of its SD
 
 
-class Known(NamedTuple):
+class Sampled(NamedTuple):
     """The sampled part of each piece of some domains. A piece lies in one area and wave."""
 
-    domain: np.ndarray  # [piece], in rising order
-    people: np.ndarray  # [piece]
-    fraction: np.ndarray  # [piece] f
-    share: np.ndarray  # [piece] of the answers in its area and wave
-    residuals: np.ndarray  # [piece, category], the weighted mean in its area and wave
+    domain: np.ndarray  # in rising order
+    people: np.ndarray
+    fraction: np.ndarray  # f
+    share: np.ndarray  # of the answers in its area and wave
+    row: np.ndarray  # of that area and wave in the sample's totals
 
-    def within(self, domains: slice) -> "Known":
+    def within(self, domains: slice) -> "Sampled":
         """Keep the pieces of a run of domains, and number those from 0."""
         pieces = slice(*np.searchsorted(self.domain, [domains.start, domains.stop]))
-        kept = Known(*(one[pieces] for one in self))
+        kept = Sampled(*(one[pieces] for one in self))
         return kept._replace(domain=kept.domain - domains.start)
 
+    def averaged(self, values: np.ndarray, power: int = 1) -> np.ndarray:
+        """Each domain's mean over its pieces, weighted by this power of their people."""
+        weights = self.people**power
+        sums, whole = (np.bincount(self.domain, one) for one in (values * weights, weights))
+        return np.divide(sums, whole, out=np.zeros(len(sums)), where=whole > 0)
 
-def material(sizes: np.ndarray, people: np.ndarray) -> np.ndarray:
-    """Give the sampled fractions, with 0 for those that are too small to matter or impossible."""
-    fractions = np.divide(sizes, people, out=np.zeros(len(people)), where=people > 0)
-    return np.where((fractions >= LEAST_FRACTION) & (fractions < 1 + 1e-6), fractions.clip(0, 1), 0)
+    def material(self, which: np.ndarray | bool = True) -> np.ndarray:
+        """Say for each domain whether those sampled in these pieces are enough to matter."""
+        return self.averaged(self.fraction * which) >= LEAST_FRACTION
 
 
-def given_sample(shares: Shares, known: Known) -> Shares:
-    """Correct the predicted shares or means of some domains for the people in the sample."""
-    if not known.fraction.any():
-        return shares
-    count = len(shares.expected)
+def sampled_parts(
+    domains: np.ndarray,
+    people: np.ndarray,
+    answers: np.ndarray,
+    rows: np.ndarray,
+    totals: SampleTotals,
+) -> Sampled:
+    """Find the sampled fractions, with 0 for those that are impossible or too small to matter.
 
-    def averaged(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        sums, whole = (np.bincount(known.domain, x, count) for x in (values * weights, weights))
-        return np.divide(sums, whole, out=np.zeros(count), where=whole > 0)
+    Args:
+        domains, people, answers: each piece's domain, and its numbers of people and of answers.
+        rows: each piece's row in the totals, or −1.
+        totals: those of the sample.
+    """
+    share = np.where(rows < 0, 0, answers / totals.answers[rows].clip(1))
+    fraction = share * totals.effective[rows] / people.clip(1e-300)
+    found = Sampled(
+        domains, people, np.where(fraction < 1 + 1e-6, fraction, 0).clip(0, 1), share, rows
+    )
+    return found._replace(fraction=found.fraction * found.material()[domains])
 
-    shift = np.stack([averaged(known.fraction * one, known.people) for one in known.residuals.T], 1)
+
+def mean_residuals(
+    records: Records, row: np.ndarray, predicted: np.ndarray, categories: int
+) -> np.ndarray:
+    """[row, category]: the weighted means of the records' answers, less those predicted."""
+    mass = records.weights * records.trials
+    sums = domain_sums(records, mass, row, len(predicted), categories)
+    return np.nan_to_num(sums / np.bincount(row, mass).clip(1e-300)[:, None] - predicted)
+
+
+def given_sample(shares: Shares, sampled: Sampled, residuals: np.ndarray) -> Shares:
+    """Correct the predicted shares or means of some domains for the people in the sample.
+
+    Args:
+        shares: the predictions.
+        sampled: the pieces of those domains.
+        residuals: [row of the totals, category], the weighted means of answer less prediction.
+    """
+    fraction = sampled.fraction
+    shift = np.stack([sampled.averaged(fraction * one[sampled.row]) for one in residuals.T], axis=1)
     # The largest pieces hold most of the model's uncertainty.
-    unknown = 1 - averaged(known.fraction, known.people**2)[:, None, None]
+    unknown = 1 - sampled.averaged(fraction, 2)[:, None, None]
     # A piece's own residual is known only as far as it is the whole of its area and wave.
-    unseen = 1 - averaged(known.fraction * known.share, known.people)[:, None, None]
+    unseen = 1 - sampled.averaged(fraction * sampled.share)[:, None, None]
     mean = shares.expected.mean(axis=2, dtype=float, keepdims=True)
     expected = mean + shift[..., None] + unknown * (shares.expected - mean)
     if expected.shape[1] > 1:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from jaxrr.errors import DataWarning, InputError
 from jaxrr.files import replacing
-from jaxrr.models.estimates.residual_means import residual_means
+from jaxrr.models.estimates.residual_means import residuals_of_sample
 from jaxrr.models.inference.fitted import Fitted
 from jaxrr.models.output import disclosure, migration, netcdf, schema
 from jaxrr.models.output.distributions import by_name
@@ -19,7 +19,7 @@ def save(fit: Fitted, path: str | Path, group_effects: bool) -> None:
     """Write the fit in the present format. `Fit.save` describes the arguments."""
     if fit.totals is not None:
         for posterior in filter(None, (fit.posterior, fit.without_previous)):
-            residual_means(fit, posterior)
+            residuals_of_sample(fit, posterior)
     saved = disclosure.with_group_effects(fit) if group_effects else disclosure.screened(fit)
     content = netcdf.to_bytes(schema.write_fit(saved))
     with replacing(Path(path).expanduser()) as partial:
