@@ -26,6 +26,7 @@ DEPARTURE = HalfCauchy(0.015)
 LASTING, LEVELS = HalfCauchy(0.15), HalfNormal(1.0)
 CHANGES = HalfCauchy(0.015)
 WAVE_STEPS, BOTH, EXTRA, PW, PS = HalfNormal(0.1), HalfCauchy(0.015), True, True, True
+COEF, AREAS, JUMP = 5.0, HalfNormal(0.5), (0.01, 1.0)
 WAVES = HalfNormal(0.5)
 LKJ_CONCENTRATION = 2.0
 
@@ -57,10 +58,10 @@ def _baseline_factor(has: Ingredients) -> str:
 def _varying_terms(has: Ingredients, of_areas: bool) -> Iterator[Term]:
     for name, factor, slopes in has.varying:
         if (factor == "area") == of_areas:
-            sds = tuple(LASTING if of_areas and one == INTERCEPT else LEVELS for one in slopes)
+            sds = tuple(AREAS if of_areas and one == INTERCEPT else LEVELS for one in slopes)
             prior = Correlated(sds, LKJ_CONCENTRATION) if len(sds) > 1 else Exchangeable(sds[0])
             jumps = of_areas and slopes == (INTERCEPT,)
-            yield Term(name, factor, Jumps(prior) if jumps else prior, slopes=slopes)
+            yield Term(name, factor, Jumps(prior, *JUMP) if jumps else prior, slopes=slopes)
 
 
 def published_terms(has: Ingredients, longitudinal: bool) -> Iterator[Term]:
@@ -111,7 +112,7 @@ def default_terms(has: Ingredients) -> Iterator[Term]:
 
 def _covariate_terms(has: Ingredients, steps: bool) -> Iterator[Term]:
     if has.fixed:
-        yield Term("coefficients", "covariates", Normal(0.0, 2.5), has.fixed)
+        yield Term("coefficients", "covariates", Normal(0.0, COEF), has.fixed)
     for label, columns in (has.shrunk | has.smooths).items():
         yield Term(f"{label}_effects", "covariates", Exchangeable(LEVELS), columns)
     yield from _varying_terms(has, of_areas=False)
@@ -137,7 +138,7 @@ def _area_terms(has: Ingredients, steps: bool) -> Iterator[Term]:
     if has.waves:
         # With φ nearer 1 this term could stand in for the lasting one, and give a second mode.
         yield Term(
-            "area_by_wave", "area", Jumps(Stationary(CHANGES, Uniform(0.0, 0.9))), by_wave=True
+            "area_by_wave", "area", Jumps(Stationary(CHANGES, Uniform(0.0, 0.9)), *JUMP), by_wave=True
         )
     if has.waves and steps and EXTRA:
         yield Term("area_by_wave_by_step", "area", Exchangeable(BOTH), by_wave=True, by_step=True)
