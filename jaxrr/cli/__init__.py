@@ -7,7 +7,7 @@ import warnings
 import platformdirs
 import typer
 
-from jaxrr.cli import direct, fit, predict, prevalence, simulate
+from jaxrr.cli import compare, direct, fit, predict, prevalence, simulate
 from jaxrr.errors import InputError
 from jaxrr.runner.limits import conserve_address_space
 
@@ -17,6 +17,7 @@ NO_MEMORY = ("RESOURCE_EXHAUSTED", "Out of memory", "can't start new thread", "f
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(fit.fit)
 app.command()(predict.predict)
+app.command()(compare.compare)
 app.command()(direct.direct)
 app.command()(simulate.simulate)
 app.command()(prevalence.prevalence)

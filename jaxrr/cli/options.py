@@ -38,6 +38,11 @@ ReplicateScale = Annotated[
     Texts, text_option("Or the variance's multiplier, or one for each column.", REPLICATES)
 ]
 Fay = Annotated[float | None, text_option("Fay's coefficient.", REPLICATES)]
+Count = Annotated[str, Option(help="The column of counts.")]
+Extrapolate = Annotated[
+    Texts, text_option("Columns that may have values or labels unlike the survey's.")
+]
+Integrate = Annotated[Texts, text_option("Groups whose effects are averaged over.")]
 By = Annotated[Texts, text_option("Columns to estimate within, as state,week.")]
 Order = Annotated[Texts, text_option("The response's categories, as low,mid,high.")]
 Missing = Annotated[Texts, text_option("Codes for no answer, as -99,-88 or as COLUMN=-99,-88.")]

@@ -14,7 +14,7 @@ def predict(
     fit: Annotated[Path, Argument(help="A saved fit.")],
     cells: Annotated[Path, Argument(help="The population: covariates, areas and counts.")],
     *,
-    count: Annotated[str, Option(help="The column of counts.")] = "count",
+    count: options.Count = "count",
     by: options.By = None,
     categories: Annotated[Texts, text_option("Categories together, as NAME=a,b.")] = None,
     totals: Annotated[bool, Option("--totals", help="People in place of shares.")] = False,
@@ -22,10 +22,8 @@ def predict(
     rake: Annotated[Texts, text_option("Shares to add up to: CATEGORY=SHARE, or a table.")] = None,
     waves: Annotated[Texts, text_option("Waves for cells that have none, as 13,14.")] = None,
     finite: Annotated[bool | None, text_option("Add the population's own noise.")] = None,
-    extrapolate: Annotated[
-        Texts, text_option("Columns that may have values or labels unlike the survey's.")
-    ] = None,
-    integrate: Annotated[Texts, text_option("Groups whose effects are averaged over.")] = None,
+    extrapolate: options.Extrapolate = None,
+    integrate: options.Integrate = None,
     difference: Annotated[
         str | None, text_option("Each domain less its like with COLUMN=LABEL.")
     ] = None,

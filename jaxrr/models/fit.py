@@ -20,7 +20,7 @@ from jaxrr.models.data.randomization import check_answers
 from jaxrr.models.data.sample_sizes import SampleSizes
 from jaxrr.models.data.survey import read_survey
 from jaxrr.models.data.table_terms import TableTerm
-from jaxrr.models.estimates import checking, respondents
+from jaxrr.models.estimates import checking, comparison, respondents
 from jaxrr.models.estimates.domains import Domains, summary_of, with_warning
 from jaxrr.models.estimates.integration import integrated_factors
 from jaxrr.models.estimates.poststratification import Request, domain_parts, joined, read_cells
@@ -32,7 +32,7 @@ from jaxrr.models.inference.sampling import sample
 from jaxrr.models.output import display
 from jaxrr.models.spec.settings import split_settings
 from jaxrr.tables import as_frame
-from jaxrr.tables.columns import matching_columns
+from jaxrr.tables.columns import column_names, matching_columns
 from jaxrr.tables.missing import Missing, plain_codes
 
 if TYPE_CHECKING:
@@ -107,6 +107,49 @@ class Fit(Fitted):
             A table with the columns of `by`, category, observed, estimate, lower and upper.
         """
         return checking.check(self, by, data, level, seed)
+
+    def compare(
+        self,
+        cells: Any = None,
+        data: Any = None,
+        by: str | Sequence[str] | None = None,
+        *,
+        count: str = "count",
+        extrapolate: Extrapolate = (),
+        integrate: str | Sequence[str] = (),
+        least_size: int = 50,
+        level: float = 0.95,
+        seed: int = 0,
+    ) -> comparison.Comparison:
+        """Compare the model with the direct estimates that are precise, and flag disagreements.
+
+        The direct estimates have the fit's own weights, strata, clusters, units or replicates.
+
+        Args:
+            cells: the population to estimate for; by default, the survey's own weighted rows.
+            data: the survey again, which a loaded fit needs, as does a `by` outside the model.
+            by: the columns that make the domains. By default there are several sets: all, the
+                waves, their changes, each categorical covariate, the areas, and those by wave.
+            count, extrapolate, integrate: of the cells, as for `poststratify`.
+            least_size: the effective number of answers from which a direct estimate is precise.
+            level: the least chance that a right model gets no flag at all.
+            seed: of the random numbers.
+
+        Returns:
+            A table that prints as a verdict, with the columns by, domain, category, estimate, sd,
+            direct, direct_sd, effective_size, z and flagged.
+        """
+        census = None
+        if cells is not None:
+            asked = column_names("by", by)
+            table = self._table(cells, asked, count)
+            request = self._request(table, count, asked, None, extrapolate, integrate)
+
+            def domains(columns: list[str]) -> Domains:
+                return joined(list(self._parts(request._replace(by=columns), False, seed)))
+
+            census = comparison.Census(request.cells, domains)
+        return comparison.compare(self, census, data, by, least_size, level, seed)
 
     def poststratify(
         self,

@@ -116,7 +116,7 @@ def direct(
         masses = (column * counts for column in columns)
         sd = replicate_sd(answers, domains, estimate, zip(masses, scales, strict=True))
     elif cluster is not None:
-        degrees = _degrees_of_freedom(ClusterIndex(len(frame), *design), domains, len(keys))
+        degrees = ClusterIndex(len(frame), *design).degrees_of_freedom(domains, len(keys))
     if interval == "wald":
         lower, upper = wald_interval(estimate, sd, level)
     else:
@@ -156,12 +156,6 @@ def _design_codes(
             "Every row needs its place in the design: fill it in or drop the row."
         )
     return codes
-
-
-def _degrees_of_freedom(design: ClusterIndex, domains: np.ndarray, n_domains: int) -> np.ndarray:
-    """Clusters less strata in each domain; at least 1 wherever two clusters can be compared."""
-    clusters, strata = design.domain_counts(domains, n_domains)
-    return np.maximum(clusters - strata, clusters > 1)
 
 
 def _tidy(

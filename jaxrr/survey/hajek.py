@@ -50,12 +50,10 @@ def hajek(
         spread = squares * (1 - estimate) ** 2 + others * estimate**2
         spread *= counts.sum() / max(counts.sum() - 1, 1)
     else:
-        design = ClusterIndex(len(weights), strata, clusters)
-        # Without clusters, each of a row's answers is a cluster of its own.
-        own, copies = (
-            (weights, counts) if clusters is None else (mass, np.ones(len(design.stratum)))
-        )
-        spread = _design_spread(design, inside, cells, own, copies, estimate, single_cluster)
+        design, own = ClusterIndex(len(weights), strata, clusters, counts), weights[inside]
+        domain, answer = (one.astype(np.int32) for one in np.divmod(cells[inside], n_categories))
+        scores = (own * ((answer == k) - estimate[domain, k]) for k in range(n_categories))
+        spread = design_variance(design, inside, domain, n_domains, scores, single_cluster)
     with np.errstate(invalid="ignore", divide="ignore"):
         sd = np.sqrt(np.maximum(spread, 0)) / totals.sum(axis=1, keepdims=True)
     sizes = _sums(cells, counts * inside, n_domains, n_categories).sum(axis=1)
@@ -104,60 +102,73 @@ def replicate_sd(
 
 
 class ClusterIndex:
-    """Each row's cluster, and each cluster's stratum, numbered from 0."""
+    """Each row's cluster, and each cluster's stratum, numbered from 0.
 
-    def __init__(self, n_rows: int, strata: np.ndarray | None, clusters: np.ndarray | None) -> None:
+    A row counts as `frequencies` answers. Without clusters, each of those is a cluster of its own.
+    """
+
+    def __init__(
+        self,
+        n_rows: int,
+        strata: np.ndarray | None,
+        clusters: np.ndarray | None,
+        frequencies: np.ndarray | None = None,
+    ) -> None:
         strata = np.zeros(n_rows, np.int32) if strata is None else np.asarray(strata)
+        counts = np.ones(n_rows) if frequencies is None else frequencies
+        # A cluster stands for `copies` like it, in each of which a row has its `answers`.
         if clusters is None:
             self.cluster, self.stratum = np.arange(n_rows), strata
+            self.copies, self.answers = counts, np.ones(n_rows)
         else:
             self.cluster, self.stratum, _ = _pairs(strata, np.asarray(clusters))
+            self.copies, self.answers = np.ones(len(self.stratum)), counts
 
-    def domain_counts(self, domains: np.ndarray, n_domains: int) -> tuple[np.ndarray, np.ndarray]:
-        """How many clusters and how many strata hold rows of each domain."""
+    def degrees_of_freedom(self, domains: np.ndarray, n_domains: int) -> np.ndarray:
+        """Count each domain's clusters less its strata; at least 1 if it has two clusters."""
         inside = domains >= 0
         _, cluster, by_cluster = _pairs(self.cluster[inside], domains[inside])
         _, _, by_stratum = _pairs(self.stratum[cluster], by_cluster)
-        return (
-            np.bincount(by_cluster, minlength=n_domains),
-            np.bincount(by_stratum, minlength=n_domains),
-        )
+        clusters, strata = (np.bincount(one, None, n_domains) for one in (by_cluster, by_stratum))
+        return np.maximum(clusters - strata, clusters > 1)
 
 
-def _design_spread(
+def design_variance(
     design: ClusterIndex,
     inside: np.ndarray,
-    cells: np.ndarray,
-    weights: np.ndarray,
-    copies: np.ndarray,
-    estimate: np.ndarray,
+    domains: np.ndarray,
+    n_domains: int,
+    scores: Iterable[np.ndarray],
     single_cluster: str,
 ) -> np.ndarray:
-    """W² times the variance, where each cluster stands for `copies` like it.
+    """Compute the variance of each domain's totals of some scores, as [domain, score].
 
     Only the parts of clusters that lie in a domain are ever formed.
+
+    Args:
+        design: the clusters and strata of all rows.
+        inside: whether each row is in a domain.
+        domains, n_domains: the domain of each of those rows, and how many there are.
+        scores: arrays with one answer's weighted score for each of those rows. Each adds up to 0
+            in every domain.
+        single_cluster: as for `hajek`.
     """
-    n_domains, n_categories = estimate.shape
-    domains, answers = (one.astype(np.int32) for one in np.divmod(cells[inside], n_categories))
-    weights = weights[inside]
     if len(design.stratum) == len(inside):  # each row is a cluster: nothing to add up
-        part, cluster, domain = np.arange(len(weights)), design.cluster[inside], domains
+        part, cluster, domain = np.arange(len(domains)), design.cluster[inside], domains
     else:
         part, cluster, domain = _pairs(design.cluster[inside], domains)
     block, block_stratum, block_domain = _pairs(design.stratum[cluster], domain)
-    size, copies = np.bincount(design.stratum, copies)[block_stratum], copies[cluster]
+    size = np.bincount(design.stratum, design.copies)[block_stratum]
     factor = np.where(size > 1, size / np.maximum(size - 1, 1), float(single_cluster == "adjust"))
     # The mean score of the whole sample is 0, so a single cluster is simply left uncentred.
     centring = np.where(size > 1, 1 / size, 0)
-    part_weights = np.bincount(part, weights)
-    spread = np.empty_like(estimate)
-    for category in range(n_categories):
-        scores = np.bincount(part, weights * (answers == category))
-        scores = scores - estimate[domain, category] * part_weights
-        totals = np.bincount(block, copies * scores)
-        about_mean = np.bincount(block, copies * scores**2) - centring * totals**2
-        spread[:, category] = np.bincount(block_domain, factor * about_mean, n_domains)
-    return spread
+    copies, answers, variances = design.copies[cluster], design.answers[inside], []
+    for score in scores:
+        parts = np.bincount(part, answers * score)
+        totals = np.bincount(block, copies * parts)
+        about_mean = np.bincount(block, copies * parts**2) - centring * totals**2
+        variances.append(np.bincount(block_domain, factor * about_mean, n_domains))
+    return np.stack(variances, axis=1)
 
 
 def _pairs(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

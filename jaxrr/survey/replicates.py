@@ -144,11 +144,18 @@ def _degrees(replicates: np.ndarray) -> int:
     # Rows that are always dropped together are one cluster, whatever rank calibration gave them.
     if kept.min() == 0 and (kept[kept > 0] == replicates.shape[1]).all():
         return 0
+    return numerical_rank(replicates) - 1
+
+
+def numerical_rank(replicates: np.ndarray) -> int:
+    """Find the rank of replicates[replicate, row], to the tolerance of R's survey package."""
+    if not replicates.any():
+        return 0
     tall = replicates.T if replicates.shape[1] > len(replicates) else replicates
     blocks = (tall[at : at + _BLOCK_ROWS].astype(float) for at in range(0, len(tall), _BLOCK_ROWS))
     products = np.asarray(sum(block.T @ block for block in blocks))
     _, _, rank, _ = lapack.dpstrf(products, tol=_RANK_TOLERANCE**2 * products.max())
-    return rank - 1
+    return rank
 
 
 def _method_scale(count: int, method: str, fay: float) -> float:

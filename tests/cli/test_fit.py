@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 import jaxrr
 from jaxrr import InputError
-from jaxrr.cli import app, direct, fit, options, predict
+from jaxrr.cli import app, compare, direct, fit, options, predict
 from jaxrr.models.fit import Fit
 from tests.models.small_fits import STORED, cells, stored_fit, survey
 
@@ -38,14 +38,26 @@ def assert_written(expected):
 
 @pytest.mark.parametrize(
     ("command", "function"),
-    [(fit.fit, jaxrr.fit), (predict.predict, Fit.poststratify), (direct.direct, jaxrr.direct)],
+    [
+        (fit.fit, jaxrr.fit),
+        (predict.predict, Fit.poststratify),
+        (direct.direct, jaxrr.direct),
+        (compare.compare, Fit.compare),
+    ],
 )
 def test_the_shell_has_the_librarys_options_and_defaults(command, function):
     ours, theirs = (inspect.signature(one).parameters for one in (command, function))
-    for name in theirs.keys() - {"self", "progress", "terms"}:
+    for name in theirs.keys() - {"self", "progress", "terms", "data"}:
         if theirs[name].default not in ((), inspect.Parameter.empty):
             assert ours[name].default == theirs[name].default, name
         assert name in ours
+
+
+def test_compare_prints_the_verdict_and_writes_the_table():
+    result = run("compare fit.nc survey.csv --cells cells.csv --least-size 10 --out out.csv")
+    expected, found = stored_fit().compare(cells(), survey(), least_size=10), pd.read_csv("out.csv")
+    assert str(expected) in result.stdout and list(found) == list(expected)
+    np.testing.assert_allclose(found["z"], expected["z"], atol=1e-4)
 
 
 def test_from_a_windows_file_to_estimates():

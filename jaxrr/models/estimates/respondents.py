@@ -113,10 +113,10 @@ def trait_probabilities(fit: Fitted, survey: Survey, seed: int) -> pd.DataFrame:
 
 
 def answer_shares(
-    fit: Fitted, survey: Survey, request: Request, arms: np.ndarray, seed: int
+    fit: Fitted, survey: Survey, request: Request, arms: np.ndarray, noisy: bool, seed: int
 ) -> Iterator[Domains]:
-    """Yield the shares of what would be *said* in each domain, with sampling noise."""
-    randomization, (frame, counts, [column]) = survey.encoding.randomization, request[:3]
+    """Yield the shares of what would be *said* in each domain, with sampling noise if `noisy`."""
+    randomization, (frame, counts, [column], _) = survey.encoding.randomization, request
     assert randomization is not None
     by_arm = Request(frame.assign(**{_ARM: arms}), counts, [column, _ARM])
     truths = joined(list(domain_parts(fit.posterior, fit.sample_sizes, by_arm, False, seed)))
@@ -129,10 +129,11 @@ def answer_shares(
         np.add.at(said[:, answer], domain, (chances * people).sum(axis=1))
     total = np.where(sizes > 0, sizes, np.nan)[:, None, None]
     said /= total
-    noisy = with_own_noise(Shares(said, said * (1 - said) / total), np.random.default_rng(seed))
+    shares = Shares(said, said * (1 - said) / total)
+    drawn = with_own_noise(shares, np.random.default_rng(seed)) if noisy else said
     keys, unknown = pd.DataFrame({column: range(len(sizes))}), pd.Series(np.nan * sizes)
     yield Domains(
-        keys, truths.categories, noisy, said.mean(axis=2), sizes, unknown, None, truths.warning
+        keys, truths.categories, drawn, said.mean(axis=2), sizes, unknown, None, truths.warning
     )
 
 
