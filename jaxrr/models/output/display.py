@@ -9,6 +9,7 @@ import pandas as pd
 
 from jaxrr.models.data.families import Response
 from jaxrr.models.inference.fitted import Fitted
+from jaxrr.models.inference.posterior import Posterior
 from jaxrr.models.spec.structure import Structure
 from jaxrr.models.spec.term_roles import Role
 from jaxrr.models.spec.varying import effects_of
@@ -46,9 +47,10 @@ def _facts(fit: Fitted) -> dict[str, str]:
     return {
         "Formula": fit.encoding.covariates.formula.text,
         "Model": _model(fit),
+        **({"Estimates": _second_model(fit.without_previous)} if fit.without_previous else {}),
         **({"Design": fit.encoding.design} if fit.encoding.design else {}),
         "Data": _data(fit),
-        "Draws": _draws(fit),
+        "Draws": _draws(fit.posterior),
     }
 
 
@@ -84,6 +86,13 @@ def _model(fit: Fitted) -> str:
     return f"{text}; effects of {', '.join(effects)}" if effects else text
 
 
+def _second_model(posterior: Posterior) -> str:
+    return (
+        "for cells with no `previous` column, such as a census, come from a second model without "
+        f"the previous answer, whose parameters are not shown (draws: {_draws(posterior)})"
+    )
+
+
 def _data(fit: Fitted) -> str:
     parts = [f"{fit.rows:,} rows used, {sum(fit.dropped.values()):,} dropped"]
     roles = ("weights", "frequencies", "unit", "strata", "cluster")
@@ -97,8 +106,7 @@ def _data(fit: Fitted) -> str:
     return "; ".join(parts)
 
 
-def _draws(fit: Fitted) -> str:
-    posterior = fit.posterior
+def _draws(posterior: Posterior) -> str:
     chains, kept = jax.tree.leaves(posterior.draws)[0].shape[:2]
     if "passes" in posterior.statistics:
         passes = posterior.statistics["passes"].max()
