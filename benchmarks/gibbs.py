@@ -125,7 +125,8 @@ def _compiled_chain(prepared: Prepared) -> tuple[Callable[[int], Run], float]:
         key = jax.random.key(seed)
         with jax.enable_x64(prepared.double):
             draws, seconds = timed(lambda: jax.device_get(chain(key, *fixed)))
-        variables = labelled(prepared.structure, jax.tree.map(lambda leaf: leaf[None], draws))
+        draws = jax.tree.map(lambda leaf: leaf[None], draws)
+        variables = labelled(prepared.structure, draws, baselines=False)
         return Run(
             {name: one.draws for name, one in variables.items()}, DRAWS, 0, seconds / DRAWS, 0
         )

@@ -142,6 +142,14 @@ class Covariates:
         return terms
 
     @property
+    def constant_columns(self) -> list[int]:
+        """These are the positions of any columns that add up to 1, in place of an intercept."""
+        for term in () if self.intercept else self.formula.terms:
+            if all(self._inputs[label].levels is not None for label in term):
+                return self.terms[":".join(term)]
+        return []
+
+    @property
     def smooths(self) -> dict[str, tuple[int, ...]]:
         """These are the positions of each smooth's penalised columns, by a label like "s(age)"."""
         return self._layout.smooth_columns

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from jaxrr.errors import InputError, check_level, listed
 from jaxrr.models.inference.fitted import Fitted
-from jaxrr.models.inference.labelling import Variable, row_names
+from jaxrr.models.inference.labelling import COEFFICIENTS, Variable, row_names
 from jaxrr.plots.axes import add_heading, name_panel
 from jaxrr.plots.intervals import MOST_ROWS, draw_intervals, ranking, row_panels
 from jaxrr.plots.style import COLOURS, GREY, new_figure
@@ -113,8 +113,8 @@ def plot_traces(
 
 def _covariate_effects(fit: Fitted) -> list[str]:
     """Or, for a formula that has no covariates, the first term."""
-    structure = fit.posterior.structure
-    return [term.name for term in structure.coefficient_terms or structure.model.terms[:1]]
+    variables = fit.posterior.variables
+    return [COEFFICIENTS if COEFFICIENTS in variables else next(iter(variables))]
 
 
 def _known(wanted: str | Sequence[str], known: Iterable[str]) -> list[str]:

@@ -126,5 +126,12 @@ def test_default_model_agrees():
     theirs["coefficients_by_step"] = theirs["coefficients_by_step"] - mean
     for name, columns in {"coefficients": [0], "age_effects": [5, 1, 2, 3, 4]}.items():
         theirs[name] = theirs[name] + mean[..., columns].reshape(theirs[name].shape)
+    # It reports each age against the first, whose effect joins the cutpoints.
+    sex, ages = (theirs[name].reshape(DRAWS, -1) for name in ("coefficients", "age_effects"))
+    by_step = theirs["coefficients_by_step"].reshape(DRAWS, -1, 6)
+    first = ages[:, None, :1] + by_step[..., 5:]
+    theirs["cutpoints"] = theirs["cutpoints"].reshape(*first.shape[:2], -1) - first
+    theirs["coefficients"] = np.hstack([sex, ages[:, 1:] - ages[:, :1]])
+    theirs["coefficients_by_step"] = by_step[..., :5] - by_step[..., 5:] * (np.arange(5) > 0)
     gaps = worst_gaps(posterior, theirs)
     assert max(gaps.values()) < MOST_ERRORS, gaps

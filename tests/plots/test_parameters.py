@@ -15,8 +15,7 @@ def fit():
     """Independent draws around known means, and one parameter that drifts."""
     rng, steps = np.random.default_rng(0), {"step": ["a vs b or c", "b vs c"]}
     noise = 0.1 * rng.normal(size=(2, 200, 2, 3))
-    structure = SimpleNamespace(coefficient_terms=[SimpleNamespace(name="coefficients")])
-    posterior = Posterior(structure, None, {}, "", 9, 400)
+    posterior = Posterior(None, None, {}, "", 9, 400)
     vars(posterior)["variables"] = {
         "Intercept": Variable(rng.normal(size=(2, 200, 2)), steps),
         "coefficients": Variable(MEANS + noise, steps | {"coefficient": ["x", "y", "z"]}),

@@ -1,6 +1,7 @@
 """Draws under the names, labels and scales that a user knows."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -14,7 +15,7 @@ from jaxrr.models.spec.structure import Structure
 from jaxrr.models.spec.term_roles import OF_FORMULA_COLUMNS, Role, role_of
 from jaxrr.models.spec.varying import correlations_of, effects_of
 
-NO_PREVIOUS = "none"
+COEFFICIENTS, NO_PREVIOUS = "coefficients", "none"
 
 
 class Variable(NamedTuple):
@@ -24,14 +25,21 @@ class Variable(NamedTuple):
     labels: dict[str, list[Any]]  # by the name of the dimension
 
 
-def labelled(structure: Structure, draws: Position) -> dict[str, Variable]:
-    """Label every term's effects, unless a file withheld them, and then every hyperparameter."""
-    variables, hypers, effects = {}, {}, _on_users_scale(structure, draws.effects)
-    for term in structure.model.terms:
+def labelled(structure: Structure, draws: Position, baselines: bool = True) -> dict[str, Variable]:
+    """Label every term's effects, unless a file withheld them, and then every hyperparameter.
+
+    Without `baselines`, a shrunk factor has only its levels' own effects, as in the sampler.
+    """
+    variables, hypers = {}, {}
+    terms, effects = list(structure.model.terms), _on_users_scale(structure, draws.effects)
+    if baselines and structure.baselines:
+        terms, effects = _against_baselines(structure, effects)
+    for term in terms:
         if term.name in structure.fields:
             variables[term.name] = _field(structure, term, effects[term.name])
         elif term.name in effects:
             variables |= _effects(structure, term, effects[term.name])
+    for term in structure.model.terms:
         for name, value in _hyperparameters(structure.encoding, term, draws.hypers[term.name]):
             hypers[name] = _variable(structure, value, {})
     encoding, own = structure.encoding, likelihood_hyper(draws.hypers)
@@ -49,7 +57,7 @@ def row_names(name: str, variable: Variable) -> list[str]:
     names, texts = [], list(map(label_texts, variable.labels.values()))
     for place in np.ndindex(variable.draws.shape[2:]):
         parts = [labels[at] for labels, at in zip(texts, place, strict=True)]
-        stem = parts.pop() if name == "coefficients" else name
+        stem = parts.pop() if name == COEFFICIENTS else name
         names.append(f"{stem}[{', '.join(parts)}]" if parts else stem)
     return names
 
@@ -127,6 +135,58 @@ def _about_mean_step(structure: Structure, departures: Term, effects: dict) -> d
         shared = np.equal.outer(departures.columns or (), term.columns or ())
         moved[term.name] = effects[term.name] + mean @ shared
     return moved
+
+
+def _against_baselines(structure: Structure, effects: dict) -> tuple[list[Term], dict]:
+    """Give the terms and effects that code each shrunk factor as a small factor is coded.
+
+    Its levels less the first join the coefficients, and the first joins the intercept or cutpoints.
+    The levels' own effects, whose common part only the prior decides, are kept as well.
+    """
+    terms, effects = {term.name: term for term in structure.model.terms}, dict(effects)
+    shrunk = structure.terms_in(Role.SHRUNK)
+    coefficients: dict[int, np.ndarray] = {}
+    for term in structure.terms_in(Role.COEFFICIENTS, Role.SHRUNK):
+        coefficients |= _by_column(term, effects)
+    baseline = _take_out_baselines(coefficients, shrunk)
+    for term in structure.terms_in(Role.DEPARTURES):
+        departures = _by_column(term, effects)
+        baseline = baseline + _take_out_baselines(departures, shrunk)
+        terms[term.name], effects[term.name] = _from_columns(term, departures)
+
+    for term in structure.terms_in(Role.INTERCEPT):
+        effects[term.name] = effects[term.name] + baseline[..., None]
+    for term in structure.terms_in(Role.CUTPOINTS):
+        effects[term.name] = effects[term.name] - baseline[..., None]
+    if not structure.terms_in(Role.INTERCEPT, Role.CUTPOINTS):
+        for column in structure.encoding.covariates.constant_columns:
+            coefficients[column] = coefficients[column] + baseline
+    joined, effects[COEFFICIENTS] = _from_columns(
+        replace(shrunk[0], name=COEFFICIENTS), coefficients
+    )
+    reported = [term for term in terms.values() if term.name != COEFFICIENTS]
+    reported.insert(reported.index(shrunk[0]), joined)
+    return reported, effects
+
+
+def _by_column(term: Term, effects: dict) -> dict[int, np.ndarray]:
+    return {column: effects[term.name][..., at] for at, column in enumerate(term.columns or ())}
+
+
+def _from_columns(term: Term, effects: dict[int, np.ndarray]) -> tuple[Term, np.ndarray]:
+    columns = tuple(sorted(effects))
+    return replace(term, columns=columns), np.stack([effects[at] for at in columns], axis=-1)
+
+
+def _take_out_baselines(effects: dict[int, np.ndarray], shrunk: list[Term]) -> np.ndarray:
+    """Subtract each factor's first level from its others and drop it. Return those levels' sum."""
+    total = np.zeros(1, np.float32)
+    for term in shrunk:
+        first, *others = term.columns or ()
+        baseline = effects.pop(first)
+        effects |= {column: effects[column] - baseline for column in others}
+        total = total + baseline
+    return total
 
 
 def _variable(structure: Structure, draws: np.ndarray, columns: dict[str, list[Any]]) -> Variable:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from jaxrr.models.data.families import Response
 from jaxrr.models.inference.fitted import Fitted
+from jaxrr.models.inference.labelling import COEFFICIENTS
 from jaxrr.models.inference.posterior import Posterior
 from jaxrr.models.spec.structure import Structure
 from jaxrr.models.spec.term_roles import Role
@@ -125,8 +126,8 @@ def _cautions(fit: Fitted) -> list[str]:
 
 
 def _minor_effects(structure: Structure) -> set[str]:
-    """The names of the effects of areas, groups, waves, smooths and departures."""
-    roles = Role.INTERCEPT, Role.CUTPOINTS, Role.COEFFICIENTS, Role.SHRUNK
+    """The names of the effects of areas, groups, waves, shrunk levels, smooths and departures."""
+    roles = Role.INTERCEPT, Role.CUTPOINTS, Role.COEFFICIENTS
     main = {term.name for term in structure.terms_in(*roles)}
     minor = [t for t in structure.model.terms if t.prior.hyperpriors and t.name not in main]
     return {effect.name for term in minor for effect in effects_of(structure.encoding, term)}
@@ -139,15 +140,25 @@ def _main_parameters(fit: Fitted) -> tuple[pd.DataFrame, list[str]]:
     for term in posterior.structure.terms_in(Role.CUTPOINTS):
         if len(posterior.variables[term.name].labels) > 1:
             minor.add(term.name)  # by previous answer or wave, they would crowd out the rest
-    first = {term.name for term in posterior.structure.terms_in(Role.COEFFICIENTS)}
-    sizes = {name: one.draws[0, 0].size for name, one in posterior.variables.items()}
-    shown: list[str] = []
-    for name in sorted(sizes, key=lambda name: name not in first):
-        if name not in minor and sum(sizes[one] for one in [*shown, name]) <= MOST_ROWS:
-            shown.append(name)
-    table = posterior.usual_summary[np.repeat([name in shown for name in sizes], [*sizes.values()])]
-    rest = ", ".join(f"{name} ({size:,})" for name, size in sizes.items() if name not in shown)
+    rows = {name: np.ones(one.draws.shape[2:], bool) for name, one in posterior.variables.items()}
+    if COEFFICIENTS in rows:
+        _leave_out_long_factors(posterior, rows[COEFFICIENTS])
+    room = MOST_ROWS
+    for name in sorted(rows, key=lambda name: name != COEFFICIENTS):
+        rows[name] &= name not in minor and rows[name].sum() <= room
+        room -= rows[name].sum()
+    table = posterior.usual_summary[np.concatenate([one.ravel() for one in rows.values()])]
+    rest = ", ".join(f"{name} ({(~one).sum():,})" for name, one in rows.items() if not one.all())
     return _formatted(table), [f"Also in summary(): {rest}."] if rest else []
+
+
+def _leave_out_long_factors(posterior: Posterior, shown: np.ndarray) -> None:
+    """Clear the longest shrunk factors in shown[..., coefficient], until the others have room."""
+    covariates = posterior.structure.encoding.covariates
+    factors = [covariates.terms[label] for label in posterior.structure.baselines]
+    for columns in sorted(factors, key=len, reverse=True):
+        if shown.sum() > MOST_ROWS:
+            shown[..., columns] = False
 
 
 def _formatted(table: pd.DataFrame) -> pd.DataFrame:

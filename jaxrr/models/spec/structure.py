@@ -90,11 +90,6 @@ class Structure:
         return ["wave", *sorted(self.model.factors.keys() - {"constant"})]
 
     @property
-    def coefficient_terms(self) -> list[Term]:
-        """The terms whose effects are the coefficients of the formula's ordinary columns."""
-        return self.terms_in(Role.COEFFICIENTS, Role.SHRUNK)
-
-    @property
     def places(self) -> np.ndarray:
         """Where each of the user's categories stands among the steps, or the one mean does."""
         return np.argsort(self.order or (0,))
