@@ -64,11 +64,13 @@ def test_replicate_weights_give_the_standard_errors():
 
 
 def test_a_panels_change_has_the_paired_standard_error():
-    data = panel(0)
+    data = pd.concat([panel(0), panel(1).assign(week=lambda rows: rows["week"] + 2)])
     found = invented_fit("y ~ 1", data, time="week", unit="id", previous=False).compare(by="week")
-    changes = data.pivot(index="id", columns="week", values="y").astype(int).diff(axis=1)[2]
-    change = found.set_index("domain").loc["1 to 2"]
-    assert_allclose(list(change[["direct", "direct_sd"]]), [changes.mean(), changes.sem()])
+    found, pairs = found.query("by == 'change'"), [(1, 2), (2, 3), (3, 4), (1, 4)]
+    answers = data.pivot(index="id", columns="week", values="y").astype(int)
+    changes = pd.DataFrame({f"{a} to {b}": answers[b] - answers[a] for a, b in pairs})
+    assert list(found["domain"]) == list(changes)
+    assert_allclose(found[["direct", "direct_sd"]], changes.agg(["mean", "sem"]).T)
 
 
 def test_the_true_model_is_seldom_flagged():

@@ -87,50 +87,48 @@ class _Comparer:
         if encoding.family.numeric:
             quiet, noisy = (self._on_rows(by, domains, len(keys), one) for one in (False, True))
             variance = (noisy - quiet).var(axis=2) * (found.kish / np.maximum(size, 1))[:, None]
+            if records.answers.min() >= 0:
+                # A sample of skewed amounts that misses the large ones has a low SD too.
+                cv = np.divide(sd, found.estimates, out=0 * sd, where=found.estimates > 0)
+                variance = np.fmax(variance, (cv * draws.mean(axis=2)) ** 2)
         else:
             shares = draws.mean(axis=2, dtype=float)
             variance = shares * np.maximum(1 - shares, 0) / np.maximum(size, 1)[:, None]
         name, labels = ", ".join(by) or WHOLE, self._labels(keys)
         paired = _Paired(name, labels, found.estimates, sd, degrees, size, draws, np.sqrt(variance))
         yield paired
-        if by == [encoding.time]:
-            yield from self._changes(paired, found.scores, domains)
+        if by == [encoding.time] and len(keys) > 1:
+            yield self._changes(paired, found.scores, domains)
 
-    def _changes(
-        self, waves: _Paired, scores: np.ndarray, domains: np.ndarray
-    ) -> Iterator[_Paired]:
-        """Each wave less the one before, and the last less the first.
-
-        Pairs that share no wave are taken together, as the domains of one set of scores.
-        """
+    def _changes(self, waves: _Paired, scores: np.ndarray, domains: np.ndarray) -> _Paired:
+        """Each wave less the one before, and the last less the first."""
         count = len(waves.labels)
-        starts = [np.arange(start, count - 1, 2) for start in (0, 1)]
-        pairs = [(first, first + 1) for first in starts if len(first)]
-        if count > 2:
-            pairs.append((np.array([0]), np.array([count - 1])))
-        for first, last in pairs:
+        pairs = [*((wave, wave + 1) for wave in range(count - 1)), (0, count - 1)]
+        first, last = np.transpose(list(dict.fromkeys(pairs)))
+        sd, degrees = np.empty((len(first), scores.shape[1])), np.empty(len(first))
+        # Changes that share no wave are taken together, as the domains of one set of scores.
+        turns = np.where(last - first == 1, first % 2, 2)
+        for changes in (np.flatnonzero(turns == turn) for turn in np.unique(turns)):
             # The spare place at the end is that of the records in no domain.
-            pair, sign = np.full(count + 1, -1), np.ones(count + 1)
-            pair[first] = pair[last] = np.arange(len(first))
-            sign[first] = -1
-            signed = sign[domains, None] * scores
-            sd, degrees = standard_errors(self.survey.records, signed, pair[domains], len(first))
-            # The two waves' errors keep their correlation, as that of a panel's answers.
-            apart = np.hypot(waves.direct_sd[first], waves.direct_sd[last])
-            ratio = np.divide(sd, apart, out=np.ones_like(sd), where=apart > 0)
-            yield _Paired(
-                CHANGE,
-                [
-                    f"{waves.labels[a]} to {waves.labels[b]}"
-                    for a, b in zip(first, last, strict=True)
-                ],
-                waves.direct[last] - waves.direct[first],
-                sd,
-                degrees,
-                np.minimum(waves.size[first], waves.size[last]),
-                waves.draws[last] - waves.draws[first],
-                ratio * np.hypot(waves.expected_sd[first], waves.expected_sd[last]),
+            change, sign = np.full(count + 1, -1), np.ones(count + 1)
+            change[first[changes]] = change[last[changes]] = np.arange(len(changes))
+            sign[first[changes]] = -1
+            sd[changes], degrees[changes] = standard_errors(
+                self.survey.records, sign[domains, None] * scores, change[domains], len(changes)
             )
+        # The two waves' errors keep their correlation, as that of a panel's answers.
+        apart = np.hypot(waves.direct_sd[first], waves.direct_sd[last])
+        ratio = np.divide(sd, apart, out=np.ones_like(sd), where=apart > 0)
+        return _Paired(
+            CHANGE,
+            [f"{waves.labels[a]} to {waves.labels[b]}" for a, b in zip(first, last, strict=True)],
+            waves.direct[last] - waves.direct[first],
+            sd,
+            degrees,
+            np.minimum(waves.size[first], waves.size[last]),
+            waves.draws[last] - waves.draws[first],
+            ratio * np.hypot(waves.expected_sd[first], waves.expected_sd[last]),
+        )
 
     def _design_effects(
         self, found: DirectEstimates, domains: np.ndarray, sd: np.ndarray
