@@ -141,9 +141,10 @@ def test_a_loaded_fit_predicts_from_its_reported_draws(most_basis_areas, monkeyp
     area, g, x, w = (rows[name].to_numpy() for name in ("area", "g", "x", "w"))
     pattern, columns = fit.encoding.covariates.encode(rows)
     spline = columns[pattern][:, fit.encoding.covariates.smooths["s(z)"]]
-    logit = at["Intercept"][:, None] + at["coefficients"] @ rows[["x", "w", "z"]].to_numpy().T
+    ordinary = pd.get_dummies(rows[["x", "w", "z", "f"]], drop_first=True).to_numpy(float)
+    logit = at["Intercept"][:, None] + at["coefficients"] @ ordinary.T
     logit += rows["o"].to_numpy() + at["s(z)_effects"] @ spline.T
-    logit += at["f_effects"][:, rows["f"].cat.codes] + at["spatial_effects"][:, area]
+    logit += at["spatial_effects"][:, area]
     logit += at["area_effects"][:, area] + at["area_effects_x"][:, area] * x
     logit += at["area_effects_w"][:, area] * w + at["g_effects"][:, g] + at["g_effects_x"][:, g] * x
     np.testing.assert_allclose(loaded.predict(rows)["estimate"][1::2], expit(logit).mean(0), 1e-4)
