@@ -2,6 +2,7 @@
 
 import numpy as np
 
+CELL = 0
 SCALINGS = ("effective", "sample")
 HALF_TRUSTED_AREA = 5  # answers at which an area's own scale and the whole sample's count equally
 WILD_SDS, WILD_RATIO = 6, 30  # a wild weight is both of these above the typical one, on a log scale
@@ -31,7 +32,13 @@ def scaled_weights(
         common = weights @ trials / (weights**2 @ trials)
         trust = sizes / (sizes + HALF_TRUSTED_AREA)
         weights = weights * (own**trust * common ** (1 - trust))[areas]
-    return weights * _ratio(weights * trials, weights**2 * trials, waves)[waves]
+    weights = weights * _ratio(weights * trials, weights**2 * trials, waves)[waves]
+    if CELL and areas is not None:
+        d = areas.astype(np.int64) * (waves.max() + 1) + waves
+        n = np.bincount(d, trials)
+        weights = weights * (_ratio(weights * trials, weights**2 * trials, d) ** (n / (n + CELL)))[d]
+        weights = weights * _ratio(weights * trials, weights**2 * trials, waves)[waves]
+    return weights
 
 
 def tamed(

@@ -116,7 +116,7 @@ def answer_shares(
     fit: Fitted, survey: Survey, request: Request, arms: np.ndarray, noisy: bool, seed: int
 ) -> Iterator[Domains]:
     """Yield the shares of what would be *said* in each domain, with sampling noise if `noisy`."""
-    randomization, (frame, counts, [column], _) = survey.encoding.randomization, request
+    randomization, (frame, counts, [column]) = survey.encoding.randomization, request[:3]
     assert randomization is not None
     by_arm = Request(frame.assign(**{_ARM: arms}), counts, [column, _ARM])
     truths = joined(list(domain_parts(fit.posterior, fit.sample_sizes, by_arm, False, seed)))

@@ -24,7 +24,9 @@ from jaxrr.linalg.sparse.solver import Linear
 from jaxrr.models.inference.posterior import thinned
 from jaxrr.runner.batches import compiled
 
-BIAS_SD = 0.12  # a priori, in standard deviations of one answer's score
+# A priori, in standard deviations of one answer's score. A wave has little bias of its own, since
+# the areas' effects by wave follow the large areas.
+BIAS_SD, WAVES_BIAS_SD = 0.12, 0.015
 MOST_LEVELS, MOST_EFFECTS = 100, 1000  # of one group, and in all, that are benchmarked
 PAIRS = 16  # of draws, over which the scores are averaged
 
@@ -84,7 +86,10 @@ def bias_of(draws: Position, centre: Position, at: Linearised, expansion: np.nda
     noise -= pull @ at.solve(np.ascontiguousarray(pull.T))
 
     # No effect's bias is larger than its own prior would let the effect be.
-    precision = at.prior[places][:, places].toarray() + np.eye(len(own)) / (BIAS_SD * at.unit) ** 2
+    sds = np.zeros(at.ordering.size)
+    for term in at.ordering.model.terms:
+        sds[at.ordering.places[term.name]] = WAVES_BIAS_SD if term.by_wave else BIAS_SD
+    precision = at.prior[places][:, places].toarray() + np.diag((sds[places] * at.unit) ** -2)
     white = np.linalg.inv(scipy.linalg.cholesky(precision))
     values, vectors = np.linalg.eigh(white.T @ information @ white)
     seen = values > 1e-7 * values.max(initial=0)

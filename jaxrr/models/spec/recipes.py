@@ -27,6 +27,7 @@ LASTING, LEVELS = HalfCauchy(0.15), HalfNormal(1.0)
 CHANGES = HalfCauchy(0.015)
 WAVE_STEPS, BOTH, EXTRA, PW, PS = HalfNormal(0.1), HalfCauchy(0.015), True, True, True
 COEF, AREAS, JUMP = 5.0, HalfNormal(0.5), (0.01, 1.0)
+JW = (0.002, 1.5)
 WAVES = HalfNormal(0.5)
 LKJ_CONCENTRATION = 2.0
 
@@ -138,7 +139,10 @@ def _area_terms(has: Ingredients, steps: bool) -> Iterator[Term]:
     if has.waves:
         # With φ nearer 1 this term could stand in for the lasting one, and give a second mode.
         yield Term(
-            "area_by_wave", "area", Jumps(Stationary(CHANGES, Uniform(0.0, 0.9)), *JUMP), by_wave=True
+            "area_by_wave",
+            "area",
+            Jumps(Stationary(CHANGES, Uniform(0.0, 0.9)), *JW),
+            by_wave=True,
         )
     if has.waves and steps and EXTRA:
         yield Term("area_by_wave_by_step", "area", Exchangeable(BOTH), by_wave=True, by_step=True)
