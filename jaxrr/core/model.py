@@ -98,6 +98,11 @@ class Model:
         """The priors that have jumps, by the names of their terms."""
         return {term.name: term.prior for term in self.terms if isinstance(term.prior, Jumps)}
 
+    @property
+    def scale_mixtures(self) -> list[str]:
+        """The terms whose prior is not Gaussian even when its jumps are known."""
+        return [t.name for t in self.terms if not t.prior.gaussian and t.name not in self.jumps]
+
     def shape(self, term: Term) -> tuple[int, int, int]:
         """Of the term's effects: waves or slopes, steps, and columns."""
         columns = self.factors[term.factor].levels if term.columns is None else len(term.columns)

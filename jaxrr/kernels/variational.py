@@ -7,7 +7,8 @@ renews the quadratics. Between passes the hyperparameters climb the bound with t
 integrated out, which takes in every lagged covariance.
 
 The hyperparameters' own factor is then the prior times that integral. It is too skewed for any
-Gaussian, so draws come from sweeps on the fitted quadratics, which never touch the rows.
+Gaussian, so draws come from sweeps on the fitted quadratics, which never touch the rows. Likewise
+the passes hold the likeliest jumps fixed, and the sweeps sample them.
 """
 
 import functools
@@ -24,6 +25,7 @@ from jaxrr.core.model import Model, Position
 from jaxrr.core.priors.precisions import Effects, Hyper
 from jaxrr.kernels.gibbs.gaussian import GaussianSweep
 from jaxrr.kernels.gibbs.pseudo_data import binomial_rows
+from jaxrr.kernels.jumps import Jumped, cavities, given_jumps, likelier, log_odds, no_jumps
 from jaxrr.kernels.modes import maximise
 from jaxrr.kernels.quadratic import Quadratic, Scalar, bounded, solve, unbounded
 from jaxrr.linalg.design_matrix import DesignMatrix, Rows
@@ -69,6 +71,8 @@ class _Fitted(NamedTuple):
     sites: _Sites  # that gave this fit
     wanted: _Sites  # that it asks for
     gram: Gram  # of `sites`
+    jumped: Jumped  # that gave this fit
+    likelier: Jumped  # that it asks for
 
 
 def _hypers(model: Model, logits: Vector) -> tuple[dict[str, Hyper], Scalar]:
@@ -76,12 +80,14 @@ def _hypers(model: Model, logits: Vector) -> tuple[dict[str, Hyper], Scalar]:
     return bounded(model, unravel(logits))
 
 
-def _log_marginal(model: Model, quadratic: Quadratic, logits: Vector) -> Scalar:
+def _log_marginal(model: Model, quadratic: Quadratic, jumped: Jumped, logits: Vector) -> Scalar:
     hypers, log_hyperprior = _hypers(model, logits)
-    return solve(Layout(model), quadratic, hypers).log_evidence + log_hyperprior
+    return (
+        solve(Layout(model), quadratic, given_jumps(hypers, jumped)).log_evidence + log_hyperprior
+    )
 
 
-_marginal = jax.value_and_grad(_log_marginal, argnums=2)
+_marginal = jax.value_and_grad(_log_marginal, argnums=3)
 
 
 def _expected(trials: Rows, successes: Rows, mean: Rows, variance: Rows) -> tuple[Scalar, _Sites]:
@@ -109,44 +115,49 @@ def _approximate(model: Model, start: Position) -> VariationalState:
     (design, trials, successes), layout = binomial_rows(model), Layout(model)
     gram_of = functools.partial(gram, layout, design)
 
-    def fit(mean: dict[str, Effects], logits: Vector, sites: _Sites) -> _Fitted:
+    def fit(mean: dict[str, Effects], logits: Vector, sites: _Sites, jumped: Jumped) -> _Fitted:
         tables, to_rows = jax.vjp(gram_of, sites.weights)
         curvature, to_gram = jax.vjp(lambda one: each_system(layout.likelihood, one), tables)
         quadratic = Quadratic(mean, design.project(sites.scores), curvature)
         if logits.size:
-            logits = maximise(lambda x: _marginal(model, quadratic, x), logits).point
+            logits = maximise(lambda x: _marginal(model, quadratic, jumped, x), logits).point
         hypers, log_hyperprior = _hypers(model, logits)
 
-        def log_determinant(quadratic: Quadratic) -> tuple[Scalar, tuple]:
-            solved = solve(layout, quadratic, hypers)
+        def log_determinant(quadratic: Quadratic, jumped: Jumped) -> tuple[Scalar, tuple]:
+            solved = solve(layout, quadratic, given_jumps(hypers, jumped))
             return 2 * solved.log_root, (solved.effects, solved.log_evidence)
 
         # The derivative of the log determinant by a row's weight is the variance of its logit.
-        inverse, (moved, log_evidence) = jax.grad(log_determinant, has_aux=True)(quadratic)
+        derivatives = jax.grad(log_determinant, argnums=(0, 1), has_aux=True)
+        (inverse, slopes), (moved, log_evidence) = derivatives(quadratic, jumped)
+        odds = log_odds(model, hypers, cavities(model, hypers, jumped, moved, slopes))
         variance = to_rows(*to_gram(inverse.curvature))[0]
         shift = design.times(jax.tree.map(jnp.subtract, moved, mean))
         expected, wanted = _expected(trials, successes, design.predictor(moved), variance)
         assumed = jnp.sum(sites.scores * shift - sites.weights * (shift**2 + variance) / 2)
         bound = expected + (log_evidence + log_hyperprior - assumed)
         sites = _Sites(sites.scores - sites.weights * shift, sites.weights)
-        return _Fitted(bound, moved, logits, sites, wanted, tables)
+        return _Fitted(
+            bound, moved, logits, sites, wanted, tables, jumped, likelier(model, jumped, odds)
+        )
 
     def take_pass(carry: tuple) -> tuple:
         best, rate, info = carry
         sites = jax.tree.map(lambda old, new: old + rate * (new - old), best.sites, best.wanted)
-        tried = fit(best.mean, best.logits, sites)
+        tried = fit(best.mean, best.logits, sites, best.likelier)
         rise = tried.bound - best.bound
         rounding = 2 * jnp.finfo(model.dtype).eps * jnp.abs(tried.bound)
         converged = jnp.abs(rise) < LEAST_RISE * rate + rounding
         kept = (rise > 0) | converged | (info.passes == 0)
-        best = lax.cond(kept, lambda: tried, lambda: best)
+        best = lax.cond(kept, lambda: tried, lambda: best._replace(likelier=best.jumped))
         rate = jnp.where(kept, jnp.minimum(1.5 * rate, 1), rate / 3)
         return best, rate, VariationalInfo(best.bound, info.passes + 1, converged)
 
     logits = ravel_pytree(unbounded(model, start.hypers))[0].astype(model.dtype)
     sites = _first_sites(design, trials, successes, design.predictor(start.effects))
     worst, blank = jnp.full((), -jnp.inf, model.dtype), jax.eval_shape(gram_of, trials)
-    first = _Fitted(worst, start.effects, logits, sites, sites, jnp.zeros_like(blank))
+    none = no_jumps(model)
+    first = _Fitted(worst, start.effects, logits, sites, sites, jnp.zeros_like(blank), none, none)
     best, _, info = lax.while_loop(
         lambda carry: ~carry[2].converged & (carry[2].passes < MOST_PASSES),
         take_pass,
@@ -161,13 +172,13 @@ def variational(model: Model) -> SamplingAlgorithm:
     """A variational fit. Its `init` raises the bound until it stops, and each step is a draw.
 
     Args:
-        model: one whose likelihood is a product of binomials and whose priors are Gaussian. Its
-            arrays may be traced.
+        model: one whose likelihood is a product of binomials and whose priors are Gaussian, with or
+            without jumps. Its arrays may be traced.
 
     Returns:
         A blackjax algorithm whose state has a `position`.
     """
-    if not all(term.prior.gaussian for term in model.terms):
+    if model.scale_mixtures:
         raise ValueError("The variational fit needs Gaussian priors: use Gibbs or NUTS.")
     sweep = GaussianSweep(*binomial_rows(model)[:2], relaxation=0.0)
 

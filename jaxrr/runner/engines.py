@@ -158,7 +158,7 @@ class Nuts(Engine):
 
 @pytree
 class Variational(Engine):
-    """Independent draws from a variational fit, for a product of binomials with normal priors."""
+    """Independent draws from a variational fit, for a product of binomials."""
 
     warmup: int = static()
     block: int = static()
@@ -173,7 +173,7 @@ class Variational(Engine):
     def refusal(cls, model: Model, answers: str) -> str | None:
         if not model.family.binomial:
             return f"cannot fit {answers}. Use 'nuts', or leave it out."
-        if heavy := [term.name for term in model.terms if not term.prior.gaussian]:
+        if heavy := model.scale_mixtures:
             return (
                 f"needs normal priors, and that of {listed(heavy)} has heavy tails. Use 'gibbs', "
                 "or leave the method out."

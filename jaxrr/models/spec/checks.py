@@ -114,7 +114,7 @@ def _check_prior(model: Model, term: Term, effects: Any, hyper: dict) -> None:
             f"{name} has a log density that is not finite where the chains start. Keep its "
             "variances positive."
         )
-    if not prior.gaussian and term.name not in model.jumps:
+    if term.name in model.scale_mixtures:
         with _trying(prior, "mixing"):
             jax.eval_shape(partial(prior.mixing), jnp.zeros(2, jnp.uint32), effects, hyper)
 
