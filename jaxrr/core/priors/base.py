@@ -95,6 +95,7 @@ class Prior:
             step = cast(Markov, self.precision(own, np.float32(gap)))
             return np.asarray(step.variance), np.asarray(0 if step.slope is None else step.slope)
 
+        shape = effects[:, 0].shape
         for wave in range(seen, len(times)):
             gaps = times[:wave] - times[wave]
             if (gaps > 0).all():
@@ -103,10 +104,27 @@ class Prior:
             after = np.where(gaps > 0, gaps, np.inf)
             variance, slope = transition(wave, before.min() if wave else 0)
             mean = self.centre + (slope * effects[:, before.argmin()] if wave else 0)
+            next_variance, next_slope, surprise = np.ones(()), np.zeros(()), np.zeros(shape)
             if (gaps > 0).any():
                 next_variance, next_slope = transition(wave, after.min())
-                gain = variance * next_slope / (next_variance + next_slope**2 * variance)
-                mean = mean + gain * (effects[:, after.argmin()] - next_slope * mean)
-                variance = variance * (1 - gain * next_slope)
-            noise = rng.standard_normal(effects[:, wave].shape)
-            effects[:, wave] = mean + np.sqrt(variance) * noise
+                surprise = effects[:, after.argmin()] - next_slope * mean
+            variance, next_variance = self._bridge_variances(
+                rng, variance, next_variance, next_slope, surprise
+            )
+            share = variance / (next_variance + next_slope**2 * variance)
+            noise = np.sqrt(share * next_variance) * rng.standard_normal(shape)
+            effects[:, wave] = mean + share * next_slope * surprise + noise
+
+    def _bridge_variances(
+        self,
+        rng: np.random.Generator,
+        variance: np.ndarray,
+        next_variance: np.ndarray,
+        next_slope: np.ndarray,
+        surprise: np.ndarray,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Those of the innovations into a new wave and out of it, which a mixture draws.
+
+        `surprise` is how far the next wave lies from what the wave before the new one predicts.
+        """
+        return variance, next_variance

@@ -1,16 +1,16 @@
 """A prior under which a few effects lie far from where the rest would put them."""
 
-from typing import cast
-
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike
 
 from jaxrr.core.priors.base import Prior, Root
 from jaxrr.core.priors.hyperpriors import Hyperprior
 from jaxrr.core.priors.independent import Exchangeable
 from jaxrr.core.priors.precisions import Effects, Gaps, Hyper, Markov
-from jaxrr.core.pytree import pytree
+from jaxrr.core.pytree import pytree, register_if_new
+from jaxrr.errors import InputError
 
 # An engine conditions on the indicators by adding them to the hyperparameters under this key, as
 # zeros and ones shaped like the effects. They never reach a position.
@@ -40,6 +40,10 @@ class Jumps(Prior):
     size: ArrayLike = 1.0
     gaussian = False
 
+    def __post_init__(self) -> None:
+        if isinstance(self.base, Prior):  # JAX also builds priors from placeholders
+            register_if_new(self.base)
+
     @property
     def each_wave(self) -> bool:  # type: ignore[override]
         return self.base.each_wave
@@ -54,7 +58,12 @@ class Jumps(Prior):
 
     def precision(self, hyper: Hyper, gaps: Gaps) -> Markov:
         """That given the indicators in `hyper`, or with no jumps if it has none."""
-        calm = cast(Markov, self.base.precision(_without_indicators(hyper), gaps))
+        calm = self.base.precision({k: one for k, one in hyper.items() if k != JUMPED}, gaps)
+        if not (self.base.gaussian and isinstance(calm, Markov)):
+            raise InputError(
+                f"Jumps cannot be added to {type(self.base).__name__}. Give it a Gaussian prior "
+                "such as Exchangeable or Stationary."
+            )
         if calm.slope is not None:
             floor = self.added(jnp.full((), LEAST_SD**2, calm.variance.dtype))
             calm = Markov(floor * jnp.sqrt(1 + (calm.variance / floor) ** 2), calm.slope)
@@ -103,6 +112,18 @@ class Jumps(Prior):
         # Jumps are independent of each other only in the effects' own axes.
         return self.base.root(gaps) if isinstance(self.base, Exchangeable) else None
 
-
-def _without_indicators(hyper: Hyper) -> Hyper:
-    return {name: value for name, value in hyper.items() if name != JUMPED}
+    def _bridge_variances(
+        self,
+        rng: np.random.Generator,
+        variance: np.ndarray,
+        next_variance: np.ndarray,
+        next_slope: np.ndarray,
+        surprise: np.ndarray,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        # Either innovation may jump, so the surprise chooses among four cases by Gumbel's trick.
+        into, out = np.indices((2, 2)).reshape(2, 4, *(1,) * surprise.ndim)
+        added, odds = np.square(self.size), np.log(self.chance) - np.log1p(np.negative(self.chance))
+        spread = next_variance + added * out + next_slope**2 * (variance + added * into)
+        logs = odds * (into + out) - (surprise**2 / spread + np.log(spread)) / 2
+        into, out = np.divmod((logs + rng.gumbel(size=logs.shape)).argmax(axis=0), 2)
+        return variance + added * into, next_variance + added * out

@@ -15,6 +15,7 @@ from jaxrr.core.likelihoods.categorical import StickBreaking
 from jaxrr.core.model import Model, Position, likelihood_hyper
 from jaxrr.core.priors.correlated import Correlated
 from jaxrr.core.priors.independent import StudentT
+from jaxrr.core.priors.jumps import Jumps
 from jaxrr.core.priors.precisions import Markov
 from jaxrr.core.terms import INTERCEPT, Term
 from jaxrr.errors import InputError, listed
@@ -101,7 +102,7 @@ def check_likelihood_averages(
             f"since {type(likelihood).__name__} has its own for each step. Give the table their "
             "columns, with many new labels for a mean over them, or use family='nominal'."
         )
-    heavy = [term.name for term in terms if not term.prior.gaussian]
+    heavy = [term.name for term in terms if isinstance(term.prior, StudentT)]
     if heavy and not likelihood.categorical and _grows_exponentially(likelihood, draws):
         raise InputError(
             f"The effects in {listed(heavy)} cannot be averaged over: under Student's t, the mean "
@@ -117,7 +118,7 @@ def _grows_exponentially(likelihood: Likelihood, draws: Position) -> bool:
 
 
 def integration_over(terms: Sequence[Term], draws: Position, model: Model) -> Integration:
-    """Make one rule for the sum of the Gaussian terms, and one for each with heavy tails.
+    """Make one rule for the sum of the Gaussian terms, and one for each one's jumps or heavy tails.
 
     Args:
         terms: those to average over.
@@ -136,10 +137,21 @@ def integration_over(terms: Sequence[Term], draws: Position, model: Model) -> In
         slopes = tuple((term.name, term.slopes) for term in own)
         return Quadrature(nodes.astype(np.float32), weights.astype(np.float32), slopes)
 
-    heavy = [term for term in terms if not term.prior.gaussian]
+    heavy = [term for term in terms if isinstance(term.prior, StudentT)]
     rules = [rule([term], float(np.asarray(cast(StudentT, term.prior).df))) for term in heavy]
-    if gaussian := [term for term in terms if term.prior.gaussian]:
+    if gaussian := [term for term in terms if not isinstance(term.prior, StudentT)]:
         rules.append(rule(gaussian, None))
+    for term in terms:
+        if isinstance(prior := term.prior, Jumps):
+            # A jump is a further normal effect, which is usually 0: the middle node.
+            jump = replace(term, name=f"{term.name} (jumps)")
+            roots[jump.name] = np.full_like(roots[term.name], prior.size)
+            normal, chance = rule([jump], None), np.asarray(prior.chance, np.float32)
+            rules.append(
+                replace(
+                    normal, weights=chance * normal.weights + (1 - chance) * (normal.nodes == 0)
+                )
+            )
     return Integration(tuple(rules), roots)
 
 
@@ -151,7 +163,7 @@ def _check_can_average(term: Term, hyper: dict) -> None:
     precision = prior.precision(hyper, np.zeros((1, 1, 1)))
     alike = isinstance(precision, Markov) and precision.slope is None
     alike = alike and np.shape(cast(Markov, precision).variance)[-1:] in ((), (1,))
-    known_tails = prior.gaussian or isinstance(prior, StudentT)
+    known_tails = prior.gaussian or isinstance(prior, StudentT | Jumps)
     if term.by_step or np.any(prior.centre) or not (alike and known_tails):
         raise InputError(
             f"The effects in {term.name!r} cannot be averaged over: that needs normal or Student's "

@@ -17,6 +17,7 @@ from jaxrr.core.priors import over_waves as priors
 from jaxrr.core.priors.base import Prior
 from jaxrr.core.priors.correlated import Correlated
 from jaxrr.core.priors.graph import Graph
+from jaxrr.core.priors.jumps import Jumps
 from jaxrr.core.priors.spatial import Icar
 from jaxrr.errors import InputError, listed
 from jaxrr.models.data.families import FAMILIES
@@ -41,6 +42,7 @@ KINDS = {
     "stationary_ar1": Kind(priors.Stationary, {"sd": "sd", "phi": "phi"}),
     "ar1": Kind(priors.AutoRegressive, {"sd": "sd", "phi": "phi", "first_sd": "first_sd"}),
     "student_t": Kind(independent.StudentT, {"df": "df", "scale": "scale"}),
+    "jumps": Kind(Jumps, {"base": "base", "chance": "chance", "size": "size"}),
     "correlated": Kind(Correlated, {"sds": "sds", "concentration": "concentration"}),
     "icar": Kind(Icar, {"sd": "sd", "graph": "graph"}),
     "graph": Kind(

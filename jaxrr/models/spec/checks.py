@@ -99,6 +99,11 @@ def _check_prior(model: Model, term: Term, effects: Any, hyper: dict) -> None:
     prior, gaps = term.prior, model.gaps(term)
     name = f"{type(prior).__name__}, the prior of {term.name!r},"
 
+    if (jumps := model.jumps.get(term.name)) is not None:
+        chance, size = np.asarray(jumps.chance), np.asarray(jumps.size)
+        if chance.ndim or size.ndim or not (0 < chance < 1 and 0 < size < np.inf):
+            raise InputError(f"{name} needs one chance between 0 and 1, and one positive size.")
+
     def try_precision(hyper: dict) -> None:
         if not isinstance(precision := prior.precision(hyper, gaps), PriorPrecision):
             raise InputError(f"{name} must give its precision as jaxrr.kernels.Markov(variance).")

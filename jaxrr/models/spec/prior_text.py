@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from jaxrr.core.priors import hyperpriors
 from jaxrr.errors import InputError
 
-_CALL = re.compile(r"\s*([a-z_ -]+?)\s*\((.*)\)\s*")
+_CALL = re.compile(r"\s*([a-z_ -]+?)\s*(?:\((.*)\)\s*)?")
 _ANY_SIGN = ("mean", "low", "high")
 NORMAL_DF = 1e6  # at which Student's t is normal, for columns that share a term with heavy tails
 
@@ -28,7 +28,7 @@ LOCATIONS: Forms = {
     "normal(mean, sd)": lambda mean, sd: Location(NORMAL_DF, mean, sd),
     "student_t(df, mean, scale)": Location,
 }
-TAILS: Forms = {"student_t(df)": float}
+TAILS: Forms = {"normal": lambda: NORMAL_DF, "student_t(df)": float}
 BOUNDED: Forms = {"uniform(low, high)": hyperpriors.Uniform}
 CORRELATIONS: Forms = {"lkj(concentration)": float}
 
@@ -73,7 +73,8 @@ def read_prior(key: str, text: object, forms: Forms) -> Any:
 def _call(text: str) -> tuple[str, list[str]]:
     if (call := _CALL.fullmatch(text.lower())) is None:
         return "", []
-    return re.sub("[-_ ]", "", call[1]), [part.strip() for part in call[2].split(",")]
+    arguments = call[2].split(",") if call[2] else []
+    return re.sub("[-_ ]", "", call[1]), [part.strip() for part in arguments]
 
 
 def _is_valid(name: str, value: str) -> bool:

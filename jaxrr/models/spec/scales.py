@@ -13,6 +13,7 @@ from jaxtyping import Array, ArrayLike
 from jaxrr.core.likelihoods.base import Likelihood
 from jaxrr.core.priors.hyperpriors import Hyperprior, StandardDeviation, hyperpriors_of
 from jaxrr.core.priors.independent import Normal
+from jaxrr.core.priors.jumps import Jumps
 from jaxrr.core.pytree import pytree
 from jaxrr.core.terms import Term
 from jaxrr.models.data.survey import Survey
@@ -103,6 +104,8 @@ def on_scale(term: Term, centre: float, scale: float) -> Term:
     prior: Any = term.prior
     if isinstance(prior, Normal):
         prior = Normal(centre, prior.sd * scale)
+    if isinstance(prior, Jumps):
+        prior = replace(prior, size=prior.size * scale)
     return replace(term, prior=_with_each(prior, lambda one: scaled(one, scale)))
 
 

@@ -11,6 +11,7 @@ from jaxrr.core.likelihoods.base import Likelihood
 from jaxrr.core.priors.base import Prior
 from jaxrr.core.priors.hyperpriors import Hyperprior, StandardDeviation
 from jaxrr.core.priors.independent import Exchangeable, Normal, StudentT
+from jaxrr.core.priors.jumps import Jumps
 from jaxrr.core.priors.over_waves import AutoRegressive, Stationary
 from jaxrr.core.terms import INTERCEPT, Term
 from jaxrr.errors import InputError, listed
@@ -107,14 +108,18 @@ def _prior_of(term: Term, priors: Mapping[str, Any], encoding: Encoding, is_user
     else:
         prior = _with_hyperpriors(term.prior, f"{term.name}_", priors, effects[0].scale)
     for name in priors.keys() & {effect.name for effect in effects}:
+        prior = prior.base if isinstance(prior, Jumps) else prior
+        if (df := read_prior(name, priors[name], TAILS)) >= NORMAL_DF:
+            continue
         # Heavy tails in a basis of the map would not be heavy tails of areas.
         if not isinstance(prior, Exchangeable) or role is Role.PATTERNS:
             raise InputError(
                 f"The effects in {name!r} are correlated, so they cannot take a prior of their "
-                f"own. Give one to {listed(hyperparameter_names(encoding, term))} instead"
+                "own but 'normal'. Give one to "
+                f"{listed(hyperparameter_names(encoding, term))} instead"
                 f"{', or write || for independent slopes' if len(effects) > 1 else ''}."
             )
-        prior = _with_tails(read_prior(name, priors[name], TAILS), prior)
+        prior = StudentT(df, prior)
     return prior
 
 
@@ -124,6 +129,8 @@ def _with_tails(df: Any, prior: Prior) -> Prior:
 
 def _with_hyperpriors(part: Any, prefix: str, priors: Mapping[str, Any], unit: float) -> Any:
     """A prior or a likelihood, whose hyperparameters are named with this prefix in `priors`."""
+    if isinstance(part, Jumps):
+        return replace(part, base=_with_hyperpriors(part.base, prefix, priors, unit))
     chosen = {
         name: _hyperprior(prefix + name, priors[prefix + name], usual, unit)
         for name, usual in part.hyperpriors.items()
