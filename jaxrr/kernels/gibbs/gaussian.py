@@ -14,7 +14,12 @@ from jaxrr.core.priors.precisions import Effects, Field, Markov
 from jaxrr.core.terms import Term
 from jaxrr.kernels.gibbs.field_sd import update_field_sd
 from jaxrr.kernels.gibbs.hyperparameters import Evidence, update_covariance, update_hyper
-from jaxrr.kernels.gibbs.jumps import draw_indicators, redraw_jumps
+from jaxrr.kernels.gibbs.jumps import (
+    draw_indicators,
+    evidence_of_shift,
+    lasting_partners,
+    redraw_jumps,
+)
 from jaxrr.kernels.gibbs.scales import Scales
 from jaxrr.linalg.cholesky import mean_plus
 from jaxrr.linalg.design_matrix import DesignMatrix, Rows
@@ -56,6 +61,13 @@ class GaussianSweep:
             and term.name not in self._scales.priors
             and term is not self.layout.field
         }
+        self._partners = lasting_partners(self.model)
+        # Columns share rows, so their jumps are not independent given the other terms.
+        self._redrawn = {
+            term.name
+            for term in self.model.terms
+            if term.name in self.model.jumps and term.columns is None
+        } - {term.name for term in self._partners.values()}
 
     def gram(self, weights: Rows) -> Float[Array, "system entry"]:
         """D'·diag(weights)·D, in the form that a sweep takes."""
@@ -79,30 +91,41 @@ class GaussianSweep:
         layout = self.layout
         likelihood, linear = layout.likelihood(gram), layout.pack(by_term)
         now = self._draw_effects(seed[:3], likelihood, linear, now, mixing)
-        for term, own in zip(terms, for_hypers, strict=True):
-            # Columns share rows, so their jumps are not independent given the other terms.
-            jumps = term.name in mixing.added and term.columns is None
-            if not jumps and term.name not in self._rotations:
+        # A term that redraws its partner goes after it, since that outdates the partner's jumps.
+        in_order = sorted(terms, key=lambda term: term.name in self._partners)
+        for term, own in zip(in_order, for_hypers, strict=True):
+            if term.name not in self._rotations and term.name not in self._redrawn:
                 continue
-            name = term.name
             pull = layout.read(linear, term) - layout.from_others(likelihood, now.effects, term)
             precision = layout.own_part(likelihood, term)
-            if jumps:
+            if term.name in self._redrawn:
                 own, for_jumps = seeds_from(own, 2)
-            if name in self._rotations:
+            if term.name in self._rotations:
                 now = self._update_hypers(own, term, pull, precision, now, mixing)
-            if jumps:
-                prior, gaps = self.model.jumps[name], self.model.gaps(term)
-                moved = redraw_jumps(
-                    for_jumps,
-                    prior,
-                    gaps,
-                    now.hypers[name],
-                    mixing.added[name],
-                    Evidence(pull, precision),
-                )
-                now = now._replace(effects=now.effects | {name: moved})
+            if term.name in self._redrawn:
+                now = self._redraw(for_jumps, term, Evidence(pull, precision), now, mixing)
         return now
+
+    def _redraw(
+        self, seed: Array, term: Term, evidence: Evidence, now: Position, mixing: _Mixing
+    ) -> Position:
+        """A term's effects together with their jumps, and first those of its lasting partner."""
+        model, effects, seed = self.model, dict(now.effects), seeds_from(seed, 2)
+
+        def redraw(seed: Array, term: Term, evidence: Evidence) -> Effects:
+            name = term.name
+            given = model.gaps(term), now.hypers[name], mixing.added[name]
+            return redraw_jumps(seed, model.jumps[name], *given, evidence)
+
+        if partner := self._partners.get(term.name):
+            before, (linear, precision, _) = effects[partner.name], evidence
+            prior = cast(Markov, model.prior_precision(term, now.hypers[term.name]))
+            without = linear + precision * before
+            centred = Evidence(without - precision * term.prior.centre, precision)
+            shift = evidence_of_shift(prior.widened(mixing.added[term.name]), centred)
+            effects[partner.name] = after = redraw(seed[0], partner, shift)
+            evidence = Evidence(without - precision * after, precision)
+        return Position(effects | {term.name: redraw(seed[1], term, evidence)}, now.hypers)
 
     def _draw_mixing(self, seed: Array, now: Position) -> _Mixing:
         mixing = _Mixing({}, {})

@@ -4,13 +4,17 @@ The indicators are not part of the state: a sweep draws them given the effects. 
 never find a jump that a tiny variance holds at 0, so each is drawn again together with its effect.
 """
 
+import itertools
+
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array
 
+from jaxrr.core.model import Model
 from jaxrr.core.priors.jumps import Jumps
-from jaxrr.core.priors.precisions import Effects, Gaps, Hyper
+from jaxrr.core.priors.precisions import Effects, Gaps, Hyper, Markov
+from jaxrr.core.terms import INTERCEPT, Term
 from jaxrr.kernels.gibbs.hyperparameters import Evidence, with_later_waves
 from jaxrr.random.uniform import normal_page, seeds_from, uniform
 
@@ -60,3 +64,39 @@ def redraw_jumps(
     if calm.slope is None:
         return draw(jnp.zeros((), dtype), *parts) + jnp.asarray(prior.centre, dtype)
     return lax.scan(forward, jnp.zeros(shape[1:], dtype), (calm.slope, *parts))[1]
+
+
+def evidence_of_shift(over_waves: Markov, evidence: Evidence) -> Evidence:
+    """The likelihood of a shift of all of a level's waves, with its effects by wave integrated out.
+
+    A lasting jump that is drawn from it can take over from one in the first wave that fades slowly.
+
+    Args:
+        over_waves, evidence: the prior and the diagonal likelihood of the effects by wave.
+    """
+    linear, precision = evidence[:2]
+    # The filter is linear in its first part, from which a shift takes a multiple of the precision.
+    (own, per_shift), later = jax.vmap(lambda one: with_later_waves(over_waves, one, precision))(
+        jnp.stack([linear, precision])
+    )
+    explained = per_shift * over_waves.variance / (1 + over_waves.variance * later[0])
+    return Evidence(
+        (linear - explained * own).sum(axis=0, keepdims=True),
+        jnp.maximum((precision - explained * per_shift).sum(axis=0, keepdims=True), 0),
+    )
+
+
+def lasting_partners(model: Model) -> dict[str, Term]:
+    """For each term by wave that has jumps, any term of the same levels whose jumps last."""
+    plain = [
+        term
+        for term in model.terms
+        if term.name in model.jumps and term.columns is None and term.slopes == (INTERCEPT,)
+    ]
+    return {
+        one.name: other
+        for one, other in itertools.product(plain, repeat=2)
+        if one.by_wave
+        and not other.by_wave
+        and (one.factor, one.by_step) == (other.factor, other.by_step)
+    }

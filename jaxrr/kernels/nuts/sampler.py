@@ -33,6 +33,7 @@ from jaxrr.platforms import unbatched_on_cpu
 from jaxrr.random.uniform import uniforms
 
 ROUNDS = 5  # of taking the curvature afresh and climbing to the mode
+ROUGH_ROUNDS, MORE_FOR_JUMPS = 3, 2
 MOST_DOUBLINGS = 8
 
 
@@ -131,19 +132,21 @@ class _Target:
         log_prior = self.model.log_prior(position.effects, given_jumps(position.hypers, jumped))
         return self.model.log_likelihood(position) + (log_prior + rest), position
 
-    def cavities(self, geometry: Geometry, hypers: dict[str, Hyper]) -> dict[str, Cavity]:
+    def cavities(
+        self, quadratics: tuple[Quadratic, ...], jumped: Jumped, hypers: dict[str, Hyper]
+    ) -> dict[str, Cavity]:
         """The likelihood of each innovation that may jump, by the quadratics."""
 
         def log_determinant(jumped: Jumped) -> tuple[Array, dict[str, Array]]:
-            pairs = zip(self.layouts, geometry.quadratic, strict=True)
+            pairs = zip(self.layouts, quadratics, strict=True)
             solved = [solve(*pair, given_jumps(hypers, jumped)) for pair in pairs]
             mean = {name: one for part in solved for name, one in part.effects.items()}
             return 2 * jnp.stack([part.log_root for part in solved]).sum(), mean
 
-        if not geometry.jumped:
+        if not jumped:
             return {}
-        slopes, mean = jax.grad(log_determinant, has_aux=True)(geometry.jumped)
-        return cavities(self.model, hypers, geometry.jumped, mean, slopes)
+        slopes, mean = jax.grad(log_determinant, has_aux=True)(jumped)
+        return cavities(self.model, hypers, jumped, mean, slopes)
 
 
 def _of(layout: Layout, effects: dict[str, Array]) -> dict[str, Array]:
@@ -199,23 +202,27 @@ def _find_mode(
 ) -> tuple[Position, HMCState, Geometry, dict[str, Cavity]]:
     target = _Target(model)
     expand_at = jax.jit(target.expand_at)
+    rounds = ROUNDS + MORE_FOR_JUMPS * bool(model.jumps)
 
     def climb(turn: Array, carry: tuple) -> tuple:
-        position, _, before, cavity = carry
+        position, _, before, _ = carry
         quadratic, origin = expand_at(position)
-        jumped = likelier(model, before.jumped, log_odds(model, position.hypers, cavity))
+        cavity = target.cavities(quadratic, before.jumped, position.hypers)
+        wanted = likelier(model, before.jumped, log_odds(model, position.hypers, cavity))
+        # Early quadratics are too rough to judge jumps by, and the last is for the final ones.
+        judging = (turn >= ROUGH_ROUNDS) & (turn < rounds - 1)
+        jumped = jax.tree.map(lambda *pair: jnp.where(judging, *pair), wanted, before.jumped)
         axes = refine_axes(lambda x: _density(model, quadratic, jumped, x)[:2], origin, before.axes)
         geometry = Geometry(quadratic, origin, axes, jumped)
         peak = maximise(lambda x: _in_coordinates(model, geometry, x)[:2], jnp.zeros_like(origin))
-        position = _position(model, geometry, peak.point)
-        return position, HMCState(*peak), geometry, target.cavities(geometry, position.hypers)
+        return _position(model, geometry, peak.point), HMCState(*peak), geometry, cavity
 
     quadratic, blank = jax.tree.map(jnp.zeros_like, expand_at.eval_shape(start))
     axes = first_axes(len(blank) - target.white, len(blank), model.dtype)
     geometry = Geometry(quadratic, blank, axes, no_jumps(model))
     unknown = {name: Cavity(zeros, zeros) for name, zeros in geometry.jumped.items()}
     first = start, HMCState(blank, blank.sum(), blank), geometry, unknown
-    return lax.fori_loop(0, ROUNDS, climb, first)
+    return lax.fori_loop(0, rounds, climb, first)
 
 
 def _trajectory(
