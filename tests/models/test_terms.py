@@ -159,7 +159,7 @@ def test_a_loaded_fit_predicts_from_its_reported_draws(most_basis_areas, monkeyp
     [
         ({"priors": {"area_effects": "student_t(4)"}}, r"correlated.*write \|\|"),
         ({"priors": {"spatial_effects": "student_t(4)"}}, "'spatial_effects_sd' instead"),
-        ({"priors": {"g_effects": "student_t(4, 0, 1)"}}, r"as 'student_t\(df\)'"),
+        ({"priors": {"g_effects": "student_t(4, 0, 1)"}}, r"or 'student_t\(df\)'"),
         ({"priors": {"x": "student_t(0, 0, 1)"}}, "positive"),
         ({"priors": {"area_effects_cor_x_w": "uniform(0, 1)"}}, "lkj"),
         ({"priors": {"area_effects_cor_x_w": "lkj(1)", "area_effects_cor": "lkj(3)"}}, "Keep one"),
