@@ -322,7 +322,8 @@ def default(
     """jaxrr's default model, given its [area, column] spatial basis and profiles.
 
     With a `field`, the basis holds only the smoothest patterns.
-    Nominal categories must come in order of falling frequency.
+    Nominal categories must come in order of falling frequency. The areas' effects have no jumps,
+    which gradients alone do not cross into, so this is the model with their priors set to "normal".
     """
     ordinal, patterns = survey.family == "ordinal", survey.patterns
     shrunk = [n for n in patterns if patterns[n].dtype == "category" and patterns[n].nunique() > 4]

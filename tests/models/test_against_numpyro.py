@@ -117,7 +117,9 @@ def test_published_models_agree(family, longitudinal):
 
 def test_default_model_agrees():
     given = {"weights": "w", "area": "area", "time": "wave", "adjacency": EDGES}
-    posterior = fitted(table("ordinal"), "ordinal", scaling="sample", calibrate=False, **given)
+    priors = dict.fromkeys(["area_effects", "area_by_wave"], "normal")  # the peer has no jumps
+    settings = {"scaling": "sample", "calibrate": False, "priors": priors}
+    posterior = fitted(table("ordinal"), "ordinal", **settings, **given)
     basis, profiles = area_values(posterior.structure.model)
     theirs = sampled(peers.default(survey("ordinal", **given), basis, profiles))
     theirs["spatial_effects"] = theirs["spatial_effects"] @ basis.T
