@@ -116,7 +116,8 @@ def married(data: Path) -> pd.DataFrame:
 
 def murders(data: Path) -> pd.DataFrame:
     """Counties with a murder in the year, by state, from a fixed panel in each state."""
-    t = _read(data, "murders").dropna().query("year % 4 == 0")
+    # In the last years, two large states have almost no murder on record.
+    t = _read(data, "murders").dropna().query("year % 3 == 0 and year < 1993")
     size = _bands(t.groupby("countyid").popul.transform("mean"), 4)
     y, panel = (t.murders > 0) * 1, {"wave": t.year, "unit": t.countyid}
     return _table(y=y, area=t.countyid // 1000, **panel, size=size)

@@ -226,10 +226,12 @@ class Modelled:
             some = jax.tree.map(lambda leaf: leaf[::step], kept)
             residuals = self._residuals(one.records, row, areas, some)
         figures = np.empty((3, *population.truth.shape))
-        for family, parts, pieces in zip(population.families, self.parts, known, strict=True):
+        spanning = [pieces.span_waves for pieces in self.pieces]
+        each = zip(population.families, self.parts, known, spanning, strict=True)
+        for family, parts, pieces, spans_waves in each:
             shares = _predicted(parts, areas, kept)
             shares = shares if residuals is None else given_sample(shares, pieces, residuals)
-            finest = with_own_noise(shares, rng, posterior.clustering)
+            finest = with_own_noise(shares, rng, posterior.noise_effect(spans_waves))
             drawn = family.average.astype(np.float32) @ finest.reshape(len(finest), -1)
             interval = central_interval(drawn.reshape(-1, *finest.shape[1:]), self.level)
             estimates = family.average @ shares.expected.mean(axis=2, dtype=float)

@@ -27,6 +27,11 @@ class Pieces(NamedTuple):
         domains, areas, waves = (one[example] for one in columns)
         return cls(piece, domains, areas, waves, np.bincount(piece, population.trials))
 
+    @property
+    def span_waves(self) -> bool:
+        """Whether any of the domains has several waves."""
+        return bool(((np.diff(self.domains) == 0) & (np.diff(self.waves) != 0)).any())
+
     def sampled(self, places: np.ndarray, sample: Records, totals: SampleTotals) -> Sampled:
         """Find the sampled fractions, for a sample whose records have these places."""
         answers = np.bincount(self.of_record[places], sample.trials, len(self.people))

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-CELL = 0
 SCALINGS = ("effective", "sample")
 HALF_TRUSTED_AREA = 5  # answers at which an area's own scale and the whole sample's count equally
+HALF_TRUSTED_WAVE = 15  # the same for one wave of an area, against the area's scale
 WILD_SDS, WILD_RATIO = 6, 30  # a wild weight is both of these above the typical one, on a log scale
 
 
@@ -19,7 +19,8 @@ def scaled_weights(
 
     The effective size is Kish's, and is taken within areas, since areas are often sampled at very
     different rates. The scale of an area with few answers is shrunk toward the whole sample's,
-    which keeps what its weights say about it.
+    which keeps what its weights say about it. Each wave of an area is treated in the same way, so
+    that a few heavy weights do not pass for a jump.
     """
     trials = trials * (weights > 0)
     weights = weights / weights.max()
@@ -27,18 +28,22 @@ def scaled_weights(
     if scaling == "sample":
         return weights
     if areas is not None:
-        sizes = np.bincount(areas, trials)
-        own = _ratio(weights * trials, weights**2 * trials, areas)
         common = weights @ trials / (weights**2 @ trials)
-        trust = sizes / (sizes + HALF_TRUSTED_AREA)
-        weights = weights * (own**trust * common ** (1 - trust))[areas]
-    weights = weights * _ratio(weights * trials, weights**2 * trials, waves)[waves]
-    if CELL and areas is not None:
-        d = areas.astype(np.int64) * (waves.max() + 1) + waves
-        n = np.bincount(d, trials)
-        weights = weights * (_ratio(weights * trials, weights**2 * trials, d) ** (n / (n + CELL)))[d]
-        weights = weights * _ratio(weights * trials, weights**2 * trials, waves)[waves]
+        weights = _toward_own_size(common * weights, trials, areas, HALF_TRUSTED_AREA)
+    weights = _toward_own_size(weights, trials, waves, 0)
+    if areas is not None and waves.any():
+        domains = areas.astype(np.int64) * (waves.max() + 1) + waves
+        weights = _toward_own_size(weights, trials, domains, HALF_TRUSTED_WAVE)
+        weights = _toward_own_size(weights, trials, waves, 0)
     return weights
+
+
+def _toward_own_size(
+    weights: np.ndarray, trials: np.ndarray, groups: np.ndarray, half_trusted: float
+) -> np.ndarray:
+    sizes = np.bincount(groups, trials)
+    trust = sizes / np.maximum(sizes + half_trusted, 1e-9)
+    return weights * (_ratio(weights * trials, weights**2 * trials, groups) ** trust)[groups]
 
 
 def tamed(

@@ -25,6 +25,7 @@ class DesignEffects(NamedTuple):
     pairs: np.ndarray  # Σ wᵢwⱼ over pairs that share a cluster and a wave, over Σ w²
     alone: float = 1.0  # the part of a typical `variance` that is due to weights and strata
     clustering: float = 1.0  # and the part that is due to clusters
+    persistence: float = 1.0  # what returning units multiply the variance of a mean over waves by
 
 
 class _Squares(NamedTuple):
@@ -67,7 +68,7 @@ def design_effects(records: Records, answers: np.ndarray, values: np.ndarray) ->
         residuals = _centred(residuals, mass, domains)
     found = _by_cluster(records, residuals, domains, None, areas)
     alone = of_weights = float(_over(found.observed.sum(), found.expected.sum()))
-    together = 0.0
+    together, persistence = 0.0, _persistence(records, residuals)
     if records.replicates is not None:
         found = _replicated(records, residuals, domains, areas, found.degrees)
         alone = float(_over(found.observed.sum(), found.expected.sum()))
@@ -86,7 +87,9 @@ def design_effects(records: Records, answers: np.ndarray, values: np.ndarray) ->
     typical = alone + together * np.average(pairs[areas], weights=mass)
     alone = max(of_weights, LEAST_EFFECT)
     clustering = float(max(typical / alone, 1))
-    return DesignEffects(np.maximum(effects, LEAST_EFFECT)[areas], pairs[areas], alone, clustering)
+    return DesignEffects(
+        np.maximum(effects, LEAST_EFFECT)[areas], pairs[areas], alone, clustering, persistence
+    )
 
 
 def _over(top: np.ndarray, bottom: np.ndarray, otherwise: float = 1) -> np.ndarray:
@@ -116,6 +119,13 @@ def _residuals(records: Records, answers: np.ndarray, values: np.ndarray) -> np.
         if records.trials.sum() > LARGE_LEVEL * (levels.max() + 1):
             residuals = _centred(residuals, mass, levels)
     return residuals
+
+
+def _persistence(records: Records, residuals: np.ndarray) -> float:
+    if records.units is None:
+        return 1.0
+    scores = residuals * (records.weights * records.trials)[:, None]
+    return float(max(_over(np.sum(_totals(scores, records.units) ** 2), np.sum(scores**2)), 1))
 
 
 def _determines(finer: np.ndarray, coarser: np.ndarray) -> np.ndarray:

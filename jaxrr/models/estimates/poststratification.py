@@ -179,7 +179,11 @@ def domain_parts(
         # Counts that fall short of the sample are shares, and not people.
         waves = 1 if encoding.time in by else len(np.unique(cells.index["wave"]))
         finite = counts.sum() * unit * waves >= max(sample_sizes.sum(), len(keys) + 1)
-    noise = (1 if sample is None else posterior.clustering) / unit
+    # Counts that have been shared out among the waves are of each person once already.
+    over_waves = (
+        encoding.time not in by and request.repeats == 1 and np.ptp(cells.index["wave"]) > 0
+    )
+    noise = (1 if sample is None else posterior.noise_effect(bool(over_waves))) / unit
     averaged = [term for term in posterior.structure.model.terms if term.factor in integrated]
     names = {term.name for term in structure.model.terms}
     held = {name: one for name, one in posterior.draws.effects.items() if name in names}

@@ -26,7 +26,7 @@ from jaxrr.runner.batches import compiled
 
 # A priori, in standard deviations of one answer's score. A wave has little bias of its own, since
 # the areas' effects by wave follow the large areas.
-BIAS_SD, WAVES_BIAS_SD = 0.12, 0.015
+BIAS_SD, WAVES_BIAS_SD = 0.08, 0.015
 MOST_LEVELS, MOST_EFFECTS = 100, 1000  # of one group, and in all, that are benchmarked
 PAIRS = 16  # of draws, over which the scores are averaged
 

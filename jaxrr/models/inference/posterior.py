@@ -30,7 +30,14 @@ class Posterior:
     method: str
     iterations: int  # of each chain, after warm-up
     wanted_ess: int
-    clustering: float = 1.0  # the design effect of the clusters, which a population has too
+    # Design effects that a population's own noise has too: that of its clusters, and that of its
+    # returning units on a mean over waves.
+    clustering: float = 1.0
+    persistence: float = 1.0
+
+    def noise_effect(self, over_waves: bool) -> float:
+        """What multiplies the variance of a domain's own noise, if it spans waves or if not."""
+        return self.clustering * (self.persistence if over_waves else 1)
 
     @cached_property
     def variables(self) -> dict[str, Variable]:

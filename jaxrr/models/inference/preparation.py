@@ -75,7 +75,7 @@ def prepare(
         pilots: some samples of the survey's records. The model then holds the first, and has room
             for nearly any other, so that all of them share one compiled program.
     """
-    structure, encoding = build_structure(survey, options), survey.encoding
+    structure, encoding = build_structure(survey, options, *pilots[:1]), survey.encoding
     samples = [
         structure.collapse(one, survey.values, options) for one in pilots or [survey.records]
     ]

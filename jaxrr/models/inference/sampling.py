@@ -64,5 +64,5 @@ def finish(prepared: Prepared, draws: Position) -> Posterior:
         draws = calibrated(draws, prepared.model, prepared.data)
         draws = draws._replace(effects=in_order(prepared.model, draws.effects))
     engine, ess, effects = prepared.engine.name, prepared.options.ess, prepared.data.design_effects
-    clustering = effects.clustering if effects and prepared.calibrates else 1.0
-    return Posterior(prepared.structure, draws, {}, engine, 0, ess, clustering)
+    own = (effects.clustering, effects.persistence) if effects and prepared.calibrates else ()
+    return Posterior(prepared.structure, draws, {}, engine, 0, ess, *own)

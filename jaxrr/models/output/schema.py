@@ -169,12 +169,13 @@ def _write_posterior(posterior: Posterior) -> Description:
     own = {
         name: _array(draws.hypers[LIKELIHOOD][name]) for name in structure.likelihood.hyperpriors
     }
+    effects = {"clustering": posterior.clustering, "persistence": posterior.persistence}
     return {
         "likelihood": write_distribution(structure.likelihood),
         "category_order": list(structure.order),
         "times": model.times,
         "centred": structure.centred,
-        **({"clustering": posterior.clustering} if posterior.clustering != 1 else {}),
+        **{key: effect for key, effect in effects.items() if effect != 1},
         "shrunk_factors": list(structure.baselines),
         **({"fields": list(structure.fields)} if structure.fields else {}),
         "factors": [
@@ -225,6 +226,7 @@ def _read_posterior(saved: Description, encoding: Encoding, classes: Classes) ->
         iterations=sampler["iterations"],
         wanted_ess=sampler["target_ess"],
         clustering=saved.get("clustering", 1.0),
+        persistence=saved.get("persistence", 1.0),
     )
 
 

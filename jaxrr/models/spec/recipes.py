@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from jaxrr.core.priors.base import Prior
 from jaxrr.core.priors.correlated import Correlated
 from jaxrr.core.priors.graph import Graph
@@ -18,17 +20,22 @@ from jaxrr.models.spec.varying import EffectSet
 
 Columns = tuple[int, ...]
 BY_STEP, SPATIAL = "coefficients_by_step", "spatial_effects"
+BY_WAVE, BY_WAVE_AND_STEP = "area_by_wave", "area_by_wave_by_step"
 MOST_BASIS_AREAS = 64  # up to here the field is fitted in its eigenvectors, where its SD mixes best
 PATTERNS_BY_STEP, PATTERNS_BY_WAVE = 8, 3  # of the spatial basis, from the smoothest
 # Small unless the data say otherwise. With a half-normal, what weak data cannot rule out is taken
 # to be there, and 95% intervals cover 98%.
-DEPARTURE = HalfCauchy(0.015)
-LASTING, LEVELS = HalfCauchy(0.15), HalfNormal(1.0)
-CHANGES = HalfCauchy(0.015)
-WAVE_STEPS, BOTH, EXTRA, PW, PS = HalfNormal(0.1), HalfCauchy(0.015), True, True, True
-COEF, AREAS, JUMP = 5.0, HalfNormal(0.5), (0.01, 1.0)
-JW = (0.002, 1.5)
-WAVES = HalfNormal(0.5)
+DEPARTURE, PATTERNS = HalfCauchy(0.015), HalfCauchy(0.15)
+# A few waves or areas cannot overrule a tight prior, however much data each has.
+WAVES, WAVES_BY_STEP, AREAS, LEVELS = (
+    HalfNormal(0.5),
+    HalfNormal(0.1),
+    HalfNormal(0.5),
+    HalfNormal(1.0),
+)
+# There are many more areas by wave than areas, and so many more chances of a false jump.
+JUMP_CHANCE, JUMP_CHANCE_BY_WAVE = 0.01, 0.005
+NUMBER_SD, INDICATOR_SD = 2.5, 5.0  # of coefficients; a number is scaled to SD 1, an indicator not
 LKJ_CONCENTRATION = 2.0
 
 
@@ -46,10 +53,13 @@ class Ingredients(NamedTuple):
     graph: Graph | None  # the map, where the basis holds only its smoothest patterns
     profile: Columns  # of the areas' values too; none where there are few areas
     fixed: Columns  # of the covariates' values, with known prior
+    indicators: set[int]  # those of them that keep their own scale
     stated: set[int]  # those of them whose prior is the user's, and so holds at every step
     shrunk: dict[str, Columns]  # the levels of each factor that is shrunk
     smooths: dict[str, Columns]  # the penalised columns of each s(x)
     varying: tuple[EffectSet, ...]  # of the groups and the areas
+    changes_persist: bool  # whether areas' departures by wave are worth an AR(1)
+    changes_by_step: bool  # and whether they are worth a term for each ordinal step
 
 
 def _baseline_factor(has: Ingredients) -> str:
@@ -62,7 +72,7 @@ def _varying_terms(has: Ingredients, of_areas: bool) -> Iterator[Term]:
             sds = tuple(AREAS if of_areas and one == INTERCEPT else LEVELS for one in slopes)
             prior = Correlated(sds, LKJ_CONCENTRATION) if len(sds) > 1 else Exchangeable(sds[0])
             jumps = of_areas and slopes == (INTERCEPT,)
-            yield Term(name, factor, Jumps(prior, *JUMP) if jumps else prior, slopes=slopes)
+            yield Term(name, factor, Jumps(prior, JUMP_CHANCE) if jumps else prior, slopes=slopes)
 
 
 def published_terms(has: Ingredients, longitudinal: bool) -> Iterator[Term]:
@@ -106,14 +116,17 @@ def default_terms(has: Ingredients) -> Iterator[Term]:
     if has.waves:
         yield Term("wave_effects", "constant", RandomWalk(WAVES), by_wave=True)
     if has.waves and steps:
-        yield Term("wave_by_step", "constant", RandomWalk(WAVE_STEPS), by_wave=True, by_step=True)
+        yield Term(
+            "wave_by_step", "constant", RandomWalk(WAVES_BY_STEP), by_wave=True, by_step=True
+        )
     if has.areas:
         yield from _area_terms(has, steps)
 
 
 def _covariate_terms(has: Ingredients, steps: bool) -> Iterator[Term]:
     if has.fixed:
-        yield Term("coefficients", "covariates", Normal(0.0, COEF), has.fixed)
+        sds = [INDICATOR_SD if at in has.indicators else NUMBER_SD for at in has.fixed]
+        yield Term("coefficients", "covariates", Normal(0.0, np.array(sds)), has.fixed)
     for label, columns in (has.shrunk | has.smooths).items():
         yield Term(f"{label}_effects", "covariates", Exchangeable(LEVELS), columns)
     yield from _varying_terms(has, of_areas=False)
@@ -124,28 +137,24 @@ def _covariate_terms(has: Ingredients, steps: bool) -> Iterator[Term]:
 
 def _area_terms(has: Ingredients, steps: bool) -> Iterator[Term]:
     """The areas' own and spatial effects together are the BYM2 model."""
-    lasting, departure = Exchangeable(LASTING), Exchangeable(DEPARTURE)
+    lasting, departure = Exchangeable(PATTERNS), Exchangeable(DEPARTURE)
     yield from _varying_terms(has, of_areas=True)
     if has.graph is not None:
-        yield Term(SPATIAL, "area", Icar(LASTING, has.graph))
+        yield Term(SPATIAL, "area", Icar(PATTERNS, has.graph))
     elif has.basis:
         yield Term(SPATIAL, "area", lasting, has.basis)
     if has.profile:
         yield Term(PROFILE, "area", lasting, has.profile)
     if steps:
         yield Term("area_by_step", "area", departure, by_step=True)
-    if PS and steps and (columns := has.basis[:PATTERNS_BY_STEP] + has.profile):
+    if steps and (columns := has.basis[:PATTERNS_BY_STEP] + has.profile):
         yield Term("patterns_by_step", "area", departure, columns, by_step=True)
     if has.waves:
         # With φ nearer 1 this term could stand in for the lasting one, and give a second mode.
-        yield Term(
-            "area_by_wave",
-            "area",
-            Jumps(Stationary(CHANGES, Uniform(0.0, 0.9)), *JW),
-            by_wave=True,
-        )
-    if has.waves and steps and EXTRA:
-        yield Term("area_by_wave_by_step", "area", Exchangeable(BOTH), by_wave=True, by_step=True)
-    if has.waves and has.basis and PW:
+        calm = Stationary(DEPARTURE, Uniform(0.0, 0.9)) if has.changes_persist else departure
+        yield Term(BY_WAVE, "area", Jumps(calm, JUMP_CHANCE_BY_WAVE), by_wave=True)
+    if has.waves and steps and has.changes_by_step:
+        yield Term(BY_WAVE_AND_STEP, "area", departure, by_wave=True, by_step=True)
+    if has.waves and has.basis:
         columns = has.basis[:PATTERNS_BY_WAVE]
         yield Term("patterns_by_wave", "area", RandomWalk(DEPARTURE), columns, by_wave=True)

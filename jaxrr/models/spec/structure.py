@@ -24,6 +24,8 @@ from jaxrr.models.data.survey import Survey
 from jaxrr.models.spec.checks import check_hyperpriors, check_likelihood, register_parts
 from jaxrr.models.spec.profiles import LEAST_AREAS, area_profiles, profile_columns
 from jaxrr.models.spec.recipes import (
+    BY_WAVE,
+    BY_WAVE_AND_STEP,
     MOST_BASIS_AREAS,
     PATTERNS_BY_STEP,
     SPATIAL,
@@ -32,6 +34,7 @@ from jaxrr.models.spec.recipes import (
     published_terms,
 )
 from jaxrr.models.spec.scales import on_scale, predictor_scale, within_reach
+from jaxrr.models.spec.screening import changes_differ_by_step, changes_persist
 from jaxrr.models.spec.settings import Options
 from jaxrr.models.spec.spatial import adjacency_basis, smooth_basis
 from jaxrr.models.spec.term_roles import Role, role_of
@@ -46,6 +49,8 @@ from jaxrr.survey.scaling import scaled_weights, tamed
 
 Tree = TypeVar("Tree")
 SHRUNK_LEVELS = 5  # a factor with this many levels or more is shrunk by default
+LEAST_WAVES = 4  # that can show whether changes persist
+CHEAP_EFFECTS = 12  # by wave and step in one area, which are fitted without a test
 FLOAT32_TRIALS = 1e5  # past this, rounding in the precision shows in the draws
 
 
@@ -151,7 +156,7 @@ class Structure:
             if not self.has_previous:
                 index = {k: codes for k, codes in records.index.items() if k != "previous"}
                 measured = replace(measured, index=index)
-            effects = design_effects(measured, self._as_numbers(records.answers), values)
+            effects = design_effects(measured, _as_numbers(self.encoding, records), values)
             weights = weights / effects.variance if effective else weights
         answers = self.places[records.answers] if self.order else records.answers
         records, names = replace(records, weights=weights, answers=answers), self.indexes
@@ -160,12 +165,6 @@ class Structure:
         cells, cell = collapse(records, names, self.model.family, len(self.order))
         expansion = _expansion(records, designed, cell) if areas is not None else None
         return Collapsed(cells, records, cell, effects, expansion)
-
-    def _as_numbers(self, answers: np.ndarray) -> np.ndarray:
-        """[record, column]: an indicator of each nominal category, and else the answer itself."""
-        if self.encoding.family.response is Response.NOMINAL:
-            return np.eye(len(self.order))[answers]
-        return answers[:, None].astype(float)
 
     def size(self, cells: Cells) -> Capacity:
         """Count the cells, and the steps that they reach."""
@@ -181,6 +180,29 @@ class Structure:
         if not self.centred or not self.likelihood.categorical:
             return True
         return cells.counts.sum() * self.model.steps**0.5 > FLOAT32_TRIALS
+
+
+def _as_numbers(encoding: Encoding, records: Records) -> np.ndarray:
+    """[record, column]: an indicator of each nominal category, and else the answer itself."""
+    if encoding.family.response is Response.NOMINAL:
+        return np.eye(len(encoding.categories))[records.answers]
+    return records.answers[:, None].astype(float)
+
+
+def _kinds_of_change(encoding: Encoding, records: Records, options: Options) -> tuple[bool, bool]:
+    """Whether areas' changes persist, and differ by step. A prior for either term asks for it."""
+    if options.published or "area" not in encoding.groups or len(encoding.times) < 2:
+        return False, False
+    table = records, len(encoding.groups["area"]), len(encoding.times)
+    waves, categories, priors = len(encoding.times), len(encoding.categories), options.priors or {}
+    persist = f"{BY_WAVE}_phi" in priors or (
+        waves >= LEAST_WAVES and changes_persist(*table, _as_numbers(encoding, records))
+    )
+    if encoding.family.response is not Response.ORDINAL or categories < 3:
+        return persist, False
+    asked = any(name.startswith(BY_WAVE_AND_STEP) for name in priors)
+    cheap = waves * (categories - 1) <= CHEAP_EFFECTS
+    return persist, asked or cheap or changes_differ_by_step(*table, categories)
 
 
 def _expansion(records: Records, designed: np.ndarray, cell: np.ndarray) -> np.ndarray | None:
@@ -234,8 +256,11 @@ def as_floats(tree: Tree, dtype: DTypeLike) -> Tree:
     return jax.tree.map(cast, tree)
 
 
-def build_structure(survey: Survey, options: Options) -> Structure:
-    """Choose the terms and priors that the survey and the options call for."""
+def build_structure(survey: Survey, options: Options, sample: Records | None = None) -> Structure:
+    """Choose the terms and priors that the survey and the options call for.
+
+    If the survey is a population, a `sample` of it decides which kinds of change get a term.
+    """
     encoding, records, priors = survey.encoding, survey.records, options.priors or {}
     covariates, categories = encoding.covariates, len(encoding.categories)
     family = encoding.family
@@ -250,6 +275,7 @@ def build_structure(survey: Survey, options: Options) -> Structure:
     (basis, graph), profiles = _spatial_parts(encoding, options.published), np.zeros((areas, 0))
     if areas >= LEAST_AREAS and not options.published:
         profiles = _profiles(encoding, records, survey.values)
+    persist, by_step = _kinds_of_change(encoding, sample or records, options)
     has = Ingredients(
         categories=categories,
         ordinal=family.response is Response.ORDINAL,
@@ -262,10 +288,13 @@ def build_structure(survey: Survey, options: Options) -> Structure:
         graph=graph,
         profile=tuple(range(basis.shape[1], basis.shape[1] + profiles.shape[1])),
         fixed=tuple(i for label, at in covariates.terms.items() if label not in shrunk for i in at),
+        indicators=set(np.flatnonzero(covariates.scale == 1).tolist()),
         stated={at for label in stated for at in covariates.terms[label]},
         shrunk=shrunk,
         smooths=covariates.smooths,
         varying=tuple(effect_sets(encoding)),
+        changes_persist=persist,
+        changes_by_step=by_step,
     )
     made = published_terms(has, options.longitudinal) if options.published else default_terms(has)
     centre, scale = predictor_scale(survey, likelihood) if family.numeric else (0.0, 1.0)

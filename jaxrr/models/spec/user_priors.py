@@ -185,7 +185,8 @@ def _coefficients(term: Term, priors: Mapping[str, Any], covariates: Covariates)
     """The most specific prior holds: a column's, then its term's, then that of "coefficients"."""
     assert isinstance(term.prior, Normal) and term.columns is not None
     usual, own = (NORMAL_DF, term.prior.mean, term.prior.sd), list(term.columns)
-    df, mean, sd = (np.full(len(covariates.names), value) for value in usual)
+    df, mean, sd = np.zeros((3, len(covariates.names)))
+    df[own], mean[own], sd[own] = usual
     scopes = [("coefficients", own), *covariates.terms.items()]
     scopes += [(name, [at]) for at, name in enumerate(covariates.names)]
     for key, columns in scopes:
