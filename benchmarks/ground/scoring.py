@@ -49,9 +49,11 @@ class Ground:
             return self._joined(domains.change().summary(), truth, direct)
 
         (nation, of_nation), (areas, of_areas) = levels(self.wave), levels(self.areas)
+        of_areas = of_areas.merge(_counted(self.cells, self.areas, "count"))
+        _check_sum(of_areas, of_nation, [*self.wave, "category"])
         yield "nation", of_nation
         yield "groups", pd.concat(levels([name])[1] for name in self.case.covariates)
-        yield "areas", (of_areas := of_areas.merge(_counted(self.cells, self.areas, "count")))
+        yield "areas", of_areas
         yield "largest areas", of_areas[of_areas["count"] >= of_areas["count"].quantile(0.9)]
         if "watched" in self.rows:
             watched = self.rows.loc[self.rows["watched"], self.areas].drop_duplicates()
@@ -68,6 +70,16 @@ class Ground:
             table = table.merge(one.rename(columns={x: x + suffix for x in FIGURES}), how="left")
         assert np.isfinite(table[FIGURES]).all(axis=None), "a domain has no estimate"
         return table[table["category"] == 1] if self.case.family == "binary" else table
+
+
+def _check_sum(areas: pd.DataFrame, nation: pd.DataFrame, by: list[str]) -> None:
+    sums = (
+        areas.assign(people=areas["estimate"] * areas["count"])
+        .groupby(by)[["people", "count"]]
+        .sum()
+    )
+    gaps = sums["people"] / sums["count"] - nation.set_index(by)["estimate"]
+    assert gaps.abs().max() < 0.003, "the areas do not add up to the nation"
 
 
 def _counted(rows: pd.DataFrame, by: list[str], count: str | None = None) -> pd.DataFrame:

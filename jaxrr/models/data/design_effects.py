@@ -125,7 +125,7 @@ def _persistence(records: Records, residuals: np.ndarray) -> float:
     if records.units is None:
         return 1.0
     scores = residuals * (records.weights * records.trials)[:, None]
-    return float(max(_over(np.sum(_totals(scores, records.units) ** 2), np.sum(scores**2)), 1))
+    return max(float(_over(np.sum(_totals(scores, records.units) ** 2), np.sum(scores**2))), 1)
 
 
 def _determines(finer: np.ndarray, coarser: np.ndarray) -> np.ndarray:
