@@ -10,6 +10,7 @@ collapsed rows, float32, a parametrisation chosen for each term and a short warm
 import functools
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -126,7 +127,8 @@ def _compiled_chain(prepared: Prepared) -> tuple[Callable[[int], Run], float]:
         with jax.enable_x64(prepared.double):
             draws, seconds = timed(lambda: jax.device_get(chain(key, *fixed)))
         draws = jax.tree.map(lambda leaf: leaf[None], draws)
-        variables = labelled(prepared.structure, draws, baselines=False)
+        own = replace(prepared.structure, against_baselines=False, about_mean_wave=False)
+        variables = labelled(own, draws)
         return Run(
             {name: one.draws for name, one in variables.items()}, DRAWS, 0, seconds / DRAWS, 0
         )

@@ -38,6 +38,11 @@ class Bias(NamedTuple):
     mean: np.ndarray
     root: np.ndarray  # times standard normals, it gives the deviations from the mean
 
+    def draws(self, count: int) -> np.ndarray:
+        """[effect, draw], whose mean is exact."""
+        white = np.random.default_rng(0).standard_normal((count, self.root.shape[1]))
+        return self.mean[:, None] + self.root @ (white - white.mean(axis=0)).T
+
 
 class Linearised(NamedTuple):
     """A model about its posterior mean."""

@@ -3,12 +3,13 @@
 A pseudo-posterior has covariance H⁻¹, with H = Λ + P the weighted information plus the prior
 precision. The error of its mean has covariance H⁻¹(J + P)H⁻¹, where J is the design variance of
 the score. The draws are stretched about their mean by √(I + H⁻¹(J − Λ)), which turns one into the
-other. J takes the weights, units, clusters and strata as they are, but pools the correlation of
-residuals over the whole survey: a small area's own few clusters would say too little about it.
+other. In J each area has its measured design effect, and the correlation of residuals within units
+and clusters is pooled over the survey: a small area's own few would say too little about it.
 The likelihood's own hyperparameters are further parameters in all of these.
 """
 
 import functools
+import itertools
 import operator
 from collections.abc import Callable
 
@@ -28,6 +29,7 @@ from jaxrr.models.data.records import padded
 from jaxrr.models.inference.benchmarking import Linearised, bias_of
 from jaxrr.models.inference.coordinates import Coordinate, on_grid
 from jaxrr.models.inference.correlations import design_covariance
+from jaxrr.models.inference.replication import replicate_correction
 from jaxrr.models.inference.residuals import Residuals, residuals_of
 from jaxrr.models.spec.structure import Collapsed
 from jaxrr.runner.batches import compiled
@@ -49,7 +51,7 @@ def calibration_bytes(model: Model) -> float:
 
 
 def calibrated(draws: Position, model: Model, data: Collapsed) -> Position:
-    """Stretch the draws about their mean to the sandwich covariance.
+    """Shift the draws to the design's weights, and stretch them to the sandwich covariance.
 
     Args:
         draws: from the pseudo-posterior, with the leading axes [chain, draw].
@@ -64,24 +66,25 @@ def calibrated(draws: Position, model: Model, data: Collapsed) -> Position:
     design, prior = SparseDesign(ordering), _prior(ordering, coordinates, centre, draws)
     information, excess = _information_and_excess(design, ordering, data, residuals)
     precision = Symmetric.of(information(1.0) + prior, ordering.local)
-    stretch = sandwich_correction(precision, excess, ordering)
+    stretches = [sandwich_correction(precision, excess, ordering)]
 
     flat = ordering.flatten(draws.effects)
     own = [one.of(draws.hypers[LIKELIHOOD][name]).ravel() for name, one in coordinates.items()]
     flat = np.vstack([flat, *own], dtype=flat.dtype) if own else flat
-    mean = flat.mean(axis=1, dtype=float, keepdims=True)
+    if data.expansion is not None or data.records.replicates is not None:
+        typical = np.bincount(data.cell, data.records.weights, len(residuals.roots))
+        typical = np.average(residuals.information, 0, typical).diagonal()[: model.steps].max()
+        solve = solver(precision, ordering)
+        at = Linearised(ordering, design, information, prior, solve, typical**-0.5)
     if data.expansion is not None:
-        cells, steps = len(residuals.roots), model.steps
-        typical = np.average(residuals.information[data.cell], 0, data.records.weights)
-        unit = typical.diagonal()[:steps].max() ** -0.5
-        at = Linearised(ordering, design, information, prior, solver(precision, ordering), unit)
-        bias = bias_of(draws, centre, at, padded(data.expansion, cells))
-        # The bias's noise is stretched too, since it also took the answers to be independent.
-        white = np.random.default_rng(0).standard_normal((flat.shape[1], bias.root.shape[1]))
-        flat[bias.places] += bias.mean[:, None] + bias.root @ (white - white.mean(axis=0)).T
-        mean[bias.places] += bias.mean[:, None]
+        bias = bias_of(draws, centre, at, padded(data.expansion, len(residuals.roots)))
+        # This comes before the stretch, since its variance also takes answers to be independent.
+        flat[bias.places] += bias.draws(flat.shape[1])
+    if data.records.replicates is not None:
+        stretches.append(replicate_correction(at, precision.plus(excess, 1).times, data, residuals))
+    mean = flat.mean(axis=1, dtype=float, keepdims=True)
     at_once = max(1, VALUES_AT_ONCE // len(flat))
-    for start in range(0, flat.shape[1], at_once):
+    for start, stretch in itertools.product(range(0, flat.shape[1], at_once), stretches):
         part = flat[:, start : start + at_once]
         part += stretch(part - mean)
 

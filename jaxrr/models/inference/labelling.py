@@ -11,6 +11,7 @@ from jaxrr.core.model import Position, likelihood_hyper
 from jaxrr.core.priors.correlated import Correlated
 from jaxrr.core.terms import Term
 from jaxrr.models.data.encoding import Encoding
+from jaxrr.models.spec.recipes import WAVE_BY_STEP, WAVE_EFFECTS
 from jaxrr.models.spec.structure import Structure
 from jaxrr.models.spec.term_roles import OF_FORMULA_COLUMNS, Role, role_of
 from jaxrr.models.spec.varying import correlations_of, effects_of
@@ -25,14 +26,11 @@ class Variable(NamedTuple):
     labels: dict[str, list[Any]]  # by the name of the dimension
 
 
-def labelled(structure: Structure, draws: Position, baselines: bool = True) -> dict[str, Variable]:
-    """Label every term's effects, unless a file withheld them, and then every hyperparameter.
-
-    Without `baselines`, a shrunk factor has only its levels' own effects, as in the sampler.
-    """
+def labelled(structure: Structure, draws: Position) -> dict[str, Variable]:
+    """Label every term's effects, unless a file withheld them, and then every hyperparameter."""
     variables, hypers = {}, {}
     terms, effects = list(structure.model.terms), _on_users_scale(structure, draws.effects)
-    if baselines and structure.baselines:
+    if structure.against_baselines and structure.baselines:
         terms, effects = _against_baselines(structure, effects)
     for term in terms:
         if term.name in structure.fields:
@@ -119,6 +117,11 @@ def _on_users_scale(structure: Structure, effects: dict) -> dict[str, np.ndarray
         at_zero = at_zero - (rescaled[term.name] @ centre[list(term.columns or ())])[..., None]
     for term in structure.terms_in(Role.DEPARTURES):
         rescaled |= _about_mean_step(structure, term, rescaled)
+    if structure.about_mean_wave and structure.terms_in(Role.INTERCEPT, Role.CUTPOINTS):
+        # Only the prior tells the waves' common part from the intercept.
+        for name in sorted(effects.keys() & {WAVE_EFFECTS, WAVE_BY_STEP}):
+            common = effects[name].mean(axis=-3, keepdims=True)
+            rescaled[name], at_zero = effects[name] - common, at_zero + common
     for term in structure.terms_in(Role.INTERCEPT):
         rescaled[term.name] = rescaled[term.name] + at_zero
     for term in structure.terms_in(Role.CUTPOINTS):

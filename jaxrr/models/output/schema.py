@@ -177,6 +177,8 @@ def _write_posterior(posterior: Posterior) -> Description:
         "centred": structure.centred,
         **{key: effect for key, effect in effects.items() if effect != 1},
         "shrunk_factors": list(structure.baselines),
+        **({"against_baselines": True} if structure.against_baselines else {}),
+        **({"about_mean_wave": True} if structure.about_mean_wave else {}),
         **({"fields": list(structure.fields)} if structure.fields else {}),
         "factors": [
             {"name": name, "levels": factor.levels, "basis": factor.values}
@@ -217,6 +219,8 @@ def _read_posterior(saved: Description, encoding: Encoding, classes: Classes) ->
         baselines=tuple(saved["shrunk_factors"]),
         centred=saved["centred"],
         fields=tuple(saved.get("fields", ())),
+        against_baselines=saved.get("against_baselines", False),
+        about_mean_wave=saved.get("about_mean_wave", False),
     )
     return Posterior(
         structure=structure,

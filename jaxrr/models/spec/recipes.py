@@ -20,19 +20,18 @@ from jaxrr.models.spec.varying import EffectSet
 
 Columns = tuple[int, ...]
 BY_STEP, SPATIAL = "coefficients_by_step", "spatial_effects"
+WAVE_EFFECTS, WAVE_BY_STEP = "wave_effects", "wave_by_step"
 BY_WAVE, BY_WAVE_AND_STEP = "area_by_wave", "area_by_wave_by_step"
 MOST_BASIS_AREAS = 64  # up to here the field is fitted in its eigenvectors, where its SD mixes best
 PATTERNS_BY_STEP, PATTERNS_BY_WAVE = 8, 3  # of the spatial basis, from the smoothest
 # Small unless the data say otherwise. With a half-normal, what weak data cannot rule out is taken
 # to be there, and 95% intervals cover 98%.
 DEPARTURE, PATTERNS = HalfCauchy(0.015), HalfCauchy(0.15)
-# A few waves or areas cannot overrule a tight prior, however much data each has.
-WAVES, WAVES_BY_STEP, AREAS, LEVELS = (
-    HalfNormal(0.5),
-    HalfNormal(0.1),
-    HalfNormal(0.5),
-    HalfNormal(1.0),
-)
+AREAS, LEVELS = HalfNormal(0.5), HalfNormal(1.0)
+# Of the waves' steps, and of their ordinal departures. A few waves cannot show that those are
+# small, so their priors keep away from 0, and leave each change nearly as the survey measured it.
+MANY_WAVES = HalfNormal(0.5), HalfNormal(0.1)
+FEW_WAVES = InverseGammaVariance(2.0, 0.5), InverseGammaVariance(2.0, 0.1)
 # There are many more areas by wave than areas, and so many more chances of a false jump.
 JUMP_CHANCE, JUMP_CHANCE_BY_WAVE = 0.01, 0.005
 NUMBER_SD, INDICATOR_SD = 2.5, 5.0  # of coefficients; a number is scaled to SD 1, an indicator not
@@ -47,6 +46,7 @@ class Ingredients(NamedTuple):
     cumulative: bool  # ordinal, with nothing but the cutpoints differing by step
     intercept: bool
     waves: bool  # more than one
+    few_waves: bool
     previous: bool
     areas: bool
     basis: Columns  # of the areas' values; none without an adjacency
@@ -113,12 +113,11 @@ def default_terms(has: Ingredients) -> Iterator[Term]:
         name, factor = "cutpoints" if has.ordinal else "Intercept", _baseline_factor(has)
         yield Term(name, factor, Normal(0.0, 3.0), by_step=has.ordinal)
     yield from _covariate_terms(has, steps)
+    common, by_step = FEW_WAVES if has.few_waves else MANY_WAVES
     if has.waves:
-        yield Term("wave_effects", "constant", RandomWalk(WAVES), by_wave=True)
+        yield Term(WAVE_EFFECTS, "constant", RandomWalk(common), by_wave=True)
     if has.waves and steps:
-        yield Term(
-            "wave_by_step", "constant", RandomWalk(WAVES_BY_STEP), by_wave=True, by_step=True
-        )
+        yield Term(WAVE_BY_STEP, "constant", RandomWalk(by_step), by_wave=True, by_step=True)
     if has.areas:
         yield from _area_terms(has, steps)
 

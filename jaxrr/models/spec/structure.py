@@ -49,7 +49,7 @@ from jaxrr.survey.scaling import scaled_weights, tamed
 
 Tree = TypeVar("Tree")
 SHRUNK_LEVELS = 5  # a factor with this many levels or more is shrunk by default
-LEAST_WAVES = 4  # that can show whether changes persist
+LEAST_WAVES = 5  # that can show how large changes are, and whether they persist
 CHEAP_EFFECTS = 12  # by wave and step in one area, which are fitted without a test
 FLOAT32_TRIALS = 1e5  # past this, rounding in the precision shows in the draws
 
@@ -83,6 +83,10 @@ class Structure:
     baselines: tuple[str, ...]  # shrunk factors, whose first levels add columns to the values
     centred: bool
     fields: tuple[str, ...]  # terms over the map, which are reported by area whatever their basis
+    # How effects are reported, which changes no prediction: a shrunk factor's levels against its
+    # first, and the waves' about their mean.
+    against_baselines: bool = False
+    about_mean_wave: bool = False
 
     @property
     def has_previous(self) -> bool:
@@ -282,6 +286,7 @@ def build_structure(survey: Survey, options: Options, sample: Records | None = N
         cumulative=likelihood.ordered,
         intercept=covariates.intercept,
         waves=len(encoding.times) > 1,
+        few_waves=len(encoding.times) < LEAST_WAVES,
         previous="previous" in records.index and options.previous and options.longitudinal,
         areas="area" in encoding.groups,
         basis=tuple(range(basis.shape[1])),
@@ -332,10 +337,19 @@ def build_structure(survey: Survey, options: Options, sample: Records | None = N
         order = np.argsort(-np.bincount(records.answers, records.trials, categories), kind="stable")
     model = replace(model, family=likelihood_of(likelihood, encoding, tuple(order)))
     # A prior on the intercept is on the user's scale only if the columns keep their own zero.
-    centred = not (priors.keys() & {"Intercept", "cutpoints"} and covariates.centre.any())
+    pinned = bool(priors.keys() & {"Intercept", "cutpoints"})
+    centred = not (pinned and covariates.centre.any())
     fields = (SPATIAL,) if has.basis and not options.published else ()
     return Structure(
-        encoding, model, likelihood, tuple(order.tolist()), tuple(shrunk), centred, fields
+        encoding,
+        model,
+        likelihood,
+        tuple(order.tolist()),
+        tuple(shrunk),
+        centred,
+        fields,
+        against_baselines=True,
+        about_mean_wave=not pinned,
     )
 
 
