@@ -6,6 +6,7 @@ likelihood. They are centred in each area and wave, and every sum of squares is 
 would be expected to be, given that centring.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -92,6 +93,15 @@ def design_effects(records: Records, answers: np.ndarray, values: np.ndarray) ->
     )
 
 
+def without_certain_clusters(records: Records) -> Records:
+    """Where a stratum's only cluster was certain to be chosen, its units were the first draw."""
+    if records.single_cluster != "certainty" or records.strata is None or records.clusters is None:
+        return records
+    units = records.rows if records.units is None else records.units
+    own = np.where(_determines(records.strata, records.clusters), units + 1, 0)
+    return replace(records, clusters=combinations([records.clusters, own])[0])
+
+
 def _over(top: np.ndarray, bottom: np.ndarray, otherwise: float = 1) -> np.ndarray:
     return np.divide(top, bottom, out=np.full(np.shape(top), float(otherwise)), where=bottom > 1e-9)
 
@@ -143,8 +153,6 @@ def _first_stage(records: Records, areas: np.ndarray) -> tuple[np.ndarray, np.nd
         single = np.bincount(records.strata, records.trials)[records.strata] <= 1
         if records.clusters is not None:
             single = _determines(records.strata, records.clusters)
-        if records.single_cluster == "certainty":
-            single[:] = False
         strata = np.where(_determines(records.strata, areas) & ~single, records.strata + 1, 0)
     return strata, clusters
 

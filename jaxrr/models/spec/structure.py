@@ -15,7 +15,7 @@ from jaxrr.core.model import Model
 from jaxrr.core.priors.graph import Graph
 from jaxrr.core.terms import Term
 from jaxrr.errors import InputError, listed
-from jaxrr.models.data.design_effects import DesignEffects, design_effects
+from jaxrr.models.data.design_effects import DesignEffects, without_certain_clusters
 from jaxrr.models.data.encoding import Encoding
 from jaxrr.models.data.families import Response
 from jaxrr.models.data.groups import factor_name
@@ -24,8 +24,6 @@ from jaxrr.models.data.survey import Survey
 from jaxrr.models.spec.checks import check_hyperpriors, check_likelihood, register_parts
 from jaxrr.models.spec.profiles import LEAST_AREAS, area_profiles, profile_columns
 from jaxrr.models.spec.recipes import (
-    BY_WAVE,
-    BY_WAVE_AND_STEP,
     MOST_BASIS_AREAS,
     PATTERNS_BY_STEP,
     SPATIAL,
@@ -34,7 +32,7 @@ from jaxrr.models.spec.recipes import (
     published_terms,
 )
 from jaxrr.models.spec.scales import on_scale, predictor_scale, within_reach
-from jaxrr.models.spec.screening import changes_differ_by_step, changes_persist
+from jaxrr.models.spec.screening import LEAST_WAVES, kinds_of_change
 from jaxrr.models.spec.settings import Options
 from jaxrr.models.spec.spatial import adjacency_basis, smooth_basis
 from jaxrr.models.spec.term_roles import Role, role_of
@@ -45,12 +43,10 @@ from jaxrr.models.spec.user_priors import (
     with_priors,
 )
 from jaxrr.models.spec.varying import effect_sets, effects_of
-from jaxrr.survey.scaling import scaled_weights, tamed
+from jaxrr.models.spec.weighting import answers_as_numbers, model_weights
 
 Tree = TypeVar("Tree")
 SHRUNK_LEVELS = 5  # a factor with this many levels or more is shrunk by default
-LEAST_WAVES = 5  # that can show how large changes are, and whether they persist
-CHEAP_EFFECTS = 12  # by wave and step in one area, which are fitted without a test
 FLOAT32_TRIALS = 1e5  # past this, rounding in the precision shows in the draws
 
 
@@ -147,27 +143,21 @@ class Structure:
             values: [covariate pattern, column].
             options: which say how to scale, and whether the design will be needed again.
         """
-        waves, areas = records.index["wave"], records.index.get("area")
-        effective, designed, effects = options.weight_scaling == "effective", records.weights, None
-        if effective and areas is not None:
-            designed = tamed(designed, records.trials, waves, areas)
-        weights = scaled_weights(designed, records.trials, waves, areas, options.weight_scaling)
-        if records.has_design and (effective or options.calibrated):
-            kish = weights
-            if not effective:
-                kish = scaled_weights(designed, records.trials, waves, areas, "effective")
-            measured = replace(records, weights=kish)
-            if not self.has_previous:
-                index = {k: codes for k, codes in records.index.items() if k != "previous"}
-                measured = replace(measured, index=index)
-            effects = design_effects(measured, _as_numbers(self.encoding, records), values)
-            weights = weights / effects.variance if effective else weights
+        records = without_certain_clusters(records)
+        if not self.has_previous:
+            index = {name: codes for name, codes in records.index.items() if name != "previous"}
+            records = replace(records, index=index)
+        numbers = answers_as_numbers(self.encoding, records)
+        weights, effects, expansion = model_weights(records, numbers, values, options)
         answers = self.places[records.answers] if self.order else records.answers
         records, names = replace(records, weights=weights, answers=answers), self.indexes
         if self.encoding.randomization is not None:
             names.append("arm")
         cells, cell = collapse(records, names, self.model.family, len(self.order))
-        expansion = _expansion(records, designed, cell) if areas is not None else None
+        if expansion is not None:
+            expansion = np.bincount(cell, expansion * weights) / np.bincount(cell, weights).clip(
+                1e-300
+            )
         return Collapsed(cells, records, cell, effects, expansion)
 
     def size(self, cells: Cells) -> Capacity:
@@ -184,42 +174,6 @@ class Structure:
         if not self.centred or not self.likelihood.categorical:
             return True
         return cells.counts.sum() * self.model.steps**0.5 > FLOAT32_TRIALS
-
-
-def _as_numbers(encoding: Encoding, records: Records) -> np.ndarray:
-    """[record, column]: an indicator of each nominal category, and else the answer itself."""
-    if encoding.family.response is Response.NOMINAL:
-        return np.eye(len(encoding.categories))[records.answers]
-    return records.answers[:, None].astype(float)
-
-
-def _kinds_of_change(encoding: Encoding, records: Records, options: Options) -> tuple[bool, bool]:
-    """Whether areas' changes persist, and differ by step. A prior for either term asks for it."""
-    if options.published or "area" not in encoding.groups or len(encoding.times) < 2:
-        return False, False
-    table = records, len(encoding.groups["area"]), len(encoding.times)
-    waves, categories, priors = len(encoding.times), len(encoding.categories), options.priors or {}
-    persist = f"{BY_WAVE}_phi" in priors or (
-        waves >= LEAST_WAVES and changes_persist(*table, _as_numbers(encoding, records))
-    )
-    if encoding.family.response is not Response.ORDINAL or categories < 3:
-        return persist, False
-    asked = any(name.startswith(BY_WAVE_AND_STEP) for name in priors)
-    cheap = waves * (categories - 1) <= CHEAP_EFFECTS
-    return persist, asked or cheap or changes_differ_by_step(*table, categories)
-
-
-def _expansion(records: Records, designed: np.ndarray, cell: np.ndarray) -> np.ndarray | None:
-    """Each cell's design weights over its scaled ones, with each wave's sums made equal."""
-    waves, scaled = records.index["wave"], records.weights * records.trials
-    designed = designed * records.trials
-    whole = np.bincount(waves, designed)[waves]
-    shares = np.divide(designed, whole, out=np.zeros(len(whole)), where=whole > 0)
-    own, restored = (
-        np.bincount(cell, x) for x in (scaled, shares * np.bincount(waves, scaled)[waves])
-    )
-    expansion = np.divide(restored, own, out=np.ones(len(own)), where=own > 0)
-    return None if np.allclose(expansion, 1, atol=1e-3) else expansion
 
 
 def _profiles(encoding: Encoding, records: Records, values: np.ndarray) -> np.ndarray:
@@ -279,7 +233,7 @@ def build_structure(survey: Survey, options: Options, sample: Records | None = N
     (basis, graph), profiles = _spatial_parts(encoding, options.published), np.zeros((areas, 0))
     if areas >= LEAST_AREAS and not options.published:
         profiles = _profiles(encoding, records, survey.values)
-    persist, by_step = _kinds_of_change(encoding, sample or records, options)
+    persist, by_step = kinds_of_change(encoding, sample or records, options)
     has = Ingredients(
         categories=categories,
         ordinal=family.response is Response.ORDINAL,
