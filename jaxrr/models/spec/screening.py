@@ -22,7 +22,7 @@ CHEAP_EFFECTS = 12  # by wave and step in one area, which are fitted without a t
 SIGNIFICANT = 2.5  # standard deviations
 NULL_TABLES, ROUNDS = 40, 10
 MOST_ENTRIES = 50_000  # of a table; in a larger one, only the best sampled areas are tested
-FAR = 2  # standard errors, beyond which a residual counts no more, so that a jump is not a trend
+JUMPING = 0.1  # the share of areas that are set aside, so that a few lasting jumps are not trends
 
 
 def kinds_of_change(encoding: Encoding, records: Records, options: Options) -> tuple[bool, bool]:
@@ -72,8 +72,9 @@ def changes_persist(records: Records, areas: int, waves: int, numbers: np.ndarra
         )
 
     def lagged_products(residuals: np.ndarray, precision: np.ndarray) -> np.ndarray:
-        scores = (residuals * precision**0.5).clip(-FAR, FAR) * precision**0.5
-        return (scores[:, :, 1:] * scores[:, :, :-1]).sum(axis=(1, 2, 3))
+        scores = residuals * precision
+        by_area = np.sort((scores[:, :, 1:] * scores[:, :, :-1]).sum(axis=(2, 3)), axis=1)
+        return by_area[:, : int((1 - JUMPING) * by_area.shape[1])].sum(axis=1)
 
     return _significant(
         lagged_products, table(1.0), noise, precision.reshape(areas, waves, -1), (1, 2)
