@@ -21,7 +21,10 @@ def predict(
     cv: Annotated[bool, Option("--cv", help="Add the coefficient of variation.")] = False,
     rake: Annotated[Texts, text_option("Shares to add up to: CATEGORY=SHARE, or a table.")] = None,
     waves: Annotated[Texts, text_option("Waves for cells that have none, as 13,14.")] = None,
-    finite: Annotated[bool | None, text_option("Add the population's own noise.")] = None,
+    finite: Annotated[bool | None, text_option("Estimate for the very people counted.")] = None,
+    data: Annotated[
+        Path | None, text_option("The survey again, to count the answers of tiny areas.")
+    ] = None,
     extrapolate: options.Extrapolate = None,
     integrate: options.Integrate = None,
     difference: Annotated[
@@ -40,9 +43,9 @@ def predict(
 ) -> None:
     """Estimates for any domains of a population, from a saved fit."""
     figures = Path(rake[0]) if rake and len(rake) == 1 and _is_path(rake[0]) else None
-    options.check_table_output(out, fit, cells, figures)
+    options.check_table_output(out, fit, cells, figures, data)
     change = change or lag is not None
-    if rows and any((by, categories, totals, cv, rake, waves, finite, difference, change)):
+    if rows and any((by, categories, totals, cv, rake, waves, finite, data, difference, change)):
         raise InputError(
             "--rows gives probabilities for single rows. Leave out the domain options."
         )
@@ -69,6 +72,7 @@ def predict(
         "finite": finite,
         "extrapolate": free,
         "integrate": averaged,
+        "data": options.table_file(data, None, decimal, encoding, None),
         "seed": seed,
     }
     if references or change:

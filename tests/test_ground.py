@@ -1,0 +1,30 @@
+"""A quick, seeded part of the proving ground. `python -m benchmarks.ground` runs all of it."""
+
+import pandas as pd
+import pytest
+
+from benchmarks.ground.cases import CASES, shock
+from benchmarks.ground.scoring import Ground, summary
+
+SHORT = {"chains": 1, "draws": 250, "warmup": 100}
+
+
+def table_of(name, rows, replicates, **settings):
+    ground = Ground(CASES[name], rows)
+    scores = [ground.scores(0, at, **SHORT, **settings) for at in range(replicates)]
+    return summary(pd.concat(scores).assign(case=name)).loc[name]
+
+
+def test_areas_that_jump_are_not_flattened():
+    table = table_of("shock", shock(), 6)
+    assert table["holds"].all(), table
+    # Without jumps these are about 0.65 and 20.
+    assert table["mse_ratio"]["areas"] < 0.3 and table["mse_ratio"]["watched"] < 3
+
+
+@pytest.mark.parametrize("name", ["grades", "renters"])
+def test_the_default_holds_where_weights_that_sum_to_the_sample_do_not(name, data_folder):
+    rows = CASES[name].population(data_folder)
+    table = table_of(name, rows, 10)
+    assert table["holds"].all(), table
+    assert not table_of(name, rows, 5, scaling="sample", calibrate=False)["holds"].all()
