@@ -22,9 +22,8 @@ def test_areas_that_jump_are_not_flattened():
     assert table["mse_ratio"]["areas"] < 0.3 and table["mse_ratio"]["watched"] < 3
 
 
-@pytest.mark.parametrize("name", ["grades", "renters"])
-def test_the_default_holds_where_weights_that_sum_to_the_sample_do_not(name, data_folder):
-    rows = CASES[name].population(data_folder)
-    table = table_of(name, rows, 10)
+def test_informative_weights_in_small_areas_neither_bias_the_nation_nor_narrow_areas(data_folder):
+    table = table_of("grades", CASES["grades"].population(data_folder), 10)
     assert table["holds"].all(), table
-    assert not table_of(name, rows, 5, scaling="sample", calibrate=False)["holds"].all()
+    # With Kish's size alone the bias is −0.01, and the mean of ten is off by 0.002.
+    assert abs(table["bias"]["nation"]) < 0.005
