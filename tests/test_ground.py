@@ -1,7 +1,6 @@
 """A quick, seeded part of the proving ground. `python -m benchmarks.ground` runs all of it."""
 
 import pandas as pd
-import pytest
 
 from benchmarks.ground.cases import CASES, shock
 from benchmarks.ground.scoring import Ground, summary

@@ -17,12 +17,15 @@ from benchmarks.ground.scoring import Ground, summary
 
 def scores_of(name: str, options: argparse.Namespace) -> pd.DataFrame:
     """Score the samples of one case that its file does not hold yet."""
-    path = options.out / f"{name}-{options.method}-{options.seed}.csv"
+    path = options.out / f"{name}-{options.method}-{options.draws or 'mixed'}-{options.seed}.csv"
+    settings = {"method": options.method}
+    if options.draws:  # The cells have no previous answers, so only the model without them is used.
+        settings |= {"chains": 1, "draws": options.draws, "previous": False}
     done = pd.read_csv(path)["replicate"].nunique() if path.exists() else 0
     if done < options.replicates:
         ground = Ground(CASES[name], CASES[name].population(options.data))
         for replicate in range(done, options.replicates):
-            scores = ground.scores(options.seed, replicate, method=options.method)
+            scores = ground.scores(options.seed, replicate, **settings)
             scores = scores.assign(case=name, replicate=replicate)
             scores.to_csv(path, mode="a", header=not replicate, index=False)
     return pd.read_csv(path).query(f"replicate < {options.replicates}")
@@ -36,6 +39,7 @@ def main() -> None:
     parser.add_argument("--replicates", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--method", default="auto")
+    parser.add_argument("--draws", type=int, help="one chain of so many, in place of the default")
     parser.add_argument("--out", type=Path, default=Path("results/ground"))
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)

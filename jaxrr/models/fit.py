@@ -25,7 +25,7 @@ from jaxrr.models.estimates.domains import Domains, summary_of, with_warning
 from jaxrr.models.estimates.integration import integrated_factors
 from jaxrr.models.estimates.poststratification import Request, domain_parts, joined, read_cells
 from jaxrr.models.estimates.raking import further_columns, raked, read_figures
-from jaxrr.models.estimates.residual_means import sample_of, with_survey
+from jaxrr.models.estimates.residual_means import sample_of, with_survey, with_survey_again
 from jaxrr.models.inference.fitted import Fitted
 from jaxrr.models.inference.preparation import prepare
 from jaxrr.models.inference.sampling import sample
@@ -198,7 +198,7 @@ class Fit(Fitted):
         Returns:
             A table with a row for each domain and category, with its estimate and interval.
         """
-        whole = self if data is None else with_survey(self, checking.survey_of(self, data))
+        whole = self if data is None else with_survey_again(self, checking.survey_of(self, data))
         parts = whole._estimated(
             cells, count, by, rake, waves, finite, extrapolate, integrate, seed
         )
@@ -225,7 +225,7 @@ class Fit(Fitted):
         Args:
             cells, count, by, rake, waves, finite, extrapolate, integrate, data, seed: as there.
         """
-        whole = self if data is None else with_survey(self, checking.survey_of(self, data))
+        whole = self if data is None else with_survey_again(self, checking.survey_of(self, data))
         parts = whole._estimated(
             cells, count, by, rake, waves, finite, extrapolate, integrate, seed
         )

@@ -166,10 +166,56 @@ def test_a_saved_fit_keeps_the_totals_of_five_respondents_or_more(counties, tmp_
     pd.testing.assert_frame_equal(loaded.poststratify(cells, by="county", data=sample), expected)
 
 
+def test_the_survey_may_be_given_again_in_another_order_but_not_changed(counties, tmp_path):
+    fit, sample, cells = counties
+    fit.save(tmp_path / "fit.nc")
+    loaded, expected = jaxrr.load(tmp_path / "fit.nc"), fit.poststratify(cells, by="county")
+    backwards = sample.assign(county=pd.Categorical(sample["county"], range(13, -1, -1)))
+    found = loaded.poststratify(cells, by="county", data=backwards)
+    pd.testing.assert_frame_equal(found, expected, atol=1e-5)
+    for other in (sample.assign(y=1 - sample["y"]), sample[1:]):
+        with pytest.raises(jaxrr.InputError, match="not the survey that was fitted"):
+            loaded.poststratify(cells, data=other)
+
+
+def test_a_withheld_weight_cannot_be_worked_out_from_the_file(counties, tmp_path):
+    fit, _, _ = counties
+    fit.save(tmp_path / "fit.nc")
+    totals = jaxrr.load(tmp_path / "fit.nc").totals
+    others = totals.weights[:-1].sum() / totals.answers[:-1].sum()
+    assert totals.weights[-1] == pytest.approx(3 * others)
+
+
+def test_without_weights_the_sample_is_counted_only_where_that_is_sure(counties):
+    _, sample, cells = counties
+    fit = jaxrr.fit("y ~ kind", sample, area="county")
+    assert successes(fit.poststratify(cells, by="county"))["sd"][12] < 1e-6
+    per_cent = (100 * cells["count"] / cells.groupby("county")["count"].transform("sum")).round()
+    small = cells.assign(count=per_cent)
+    unsure, stated, model = (
+        fit.poststratify(small, by="county", finite=one) for one in (None, True, False)
+    )
+    assert unsure["estimate"].tolist() == pytest.approx(model["estimate"].tolist(), abs=1e-6)
+    assert stated["sd"][:24].mean() < 0.75 * unsure["sd"][:24].mean()
+
+
+@pytest.mark.filterwarnings("ignore:The chains have not mixed")
+def test_groups_within_clusters_leave_the_clusters_their_design_effect():
+    table = half_clustered(np.random.default_rng(0)).assign(home=lambda t: t.index // 25)[:1000]
+    fit = jaxrr.fit("y ~ 1 + (1 | home)", table, cluster="psu", draws=50, chains=1, ess=1)
+    assert fit.posterior.clustering > 10
+
+
 def test_counts_in_thousands_give_the_intervals_of_people(counties):
     fit, _, cells = counties
     people = fit.poststratify(cells, by="county")
     thousands = fit.poststratify(cells.assign(count=cells["count"] / 1000), by="county")
+    pd.testing.assert_frame_equal(thousands, people, atol=1e-5)
+    halves = pd.concat(cells.assign(half=at, count=cells["count"] / 2) for at in range(2))
+    people, thousands = (
+        fit.poststratify(halves.assign(count=halves["count"] / unit), by="half")
+        for unit in (1, 1e3)
+    )
     pd.testing.assert_frame_equal(thousands, people, atol=1e-5)
 
 

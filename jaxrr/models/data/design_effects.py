@@ -147,7 +147,10 @@ def _first_stage(records: Records, areas: np.ndarray) -> tuple[np.ndarray, np.nd
     """The strata that steady an area's mean, with 0 for none, and the clusters that unsettle it."""
     strata, clusters = np.zeros_like(areas), records.clusters
     groups = [codes for name, codes in records.index.items() if name.startswith("group ")]
-    if clusters is not None and any(_determines(codes, clusters).all() for codes in groups):
+    if clusters is not None and any(
+        _determines(codes, clusters).all() and _determines(clusters, codes).all()
+        for codes in groups
+    ):
         clusters = None  # the model has their effects, and so allows for them itself
     if records.strata is not None:
         single = np.bincount(records.strata, records.trials)[records.strata] <= 1

@@ -173,7 +173,13 @@ def domain_parts(
     unit, known = 1.0, None
     if sample is not None and finite is not False:
         unit, known = _census(
-            sample, sizes, request._replace(cells=frame), cells, domains, encoding.area
+            sample,
+            sizes,
+            request._replace(cells=frame),
+            cells,
+            domains,
+            encoding.area,
+            bool(finite),
         )
     if finite is None:
         # Counts that fall short of the sample are shares, and not people.
@@ -225,6 +231,7 @@ def _census(
     cells: Located,
     domains: np.ndarray,
     area: str | None,
+    stated: bool,
 ) -> tuple[float, tuple[Sampled, np.ndarray] | None]:
     """The people to a count, and the sampled parts with their residuals if they matter."""
     totals, waves = sample.totals, cells.index["wave"]
@@ -235,9 +242,11 @@ def _census(
     answers = sizes.by_domain(request.cells, waves, piece, [*request.by, area]).to_numpy(
         float, na_value=np.nan
     )
-    unit, holds_sample = census_of(counts, answers, rows, totals)
-    sampled = sampled_parts(domains[example], counts * unit, np.nan_to_num(answers), rows, totals)
-    if not holds_sample or not sampled.fraction.any() or (residuals := sample.residuals()) is None:
+    unit, holds_sample = census_of(counts, answers, rows, totals, stated)
+    sampled = sampled_parts(
+        domains[example], counts * unit, np.nan_to_num(answers) * holds_sample, rows, totals
+    )
+    if not sampled.fraction.any() or (residuals := sample.residuals()) is None:
         return unit, None
     if sampled.material(withheld := np.isnan(residuals[rows, 0])).any():
         warnings.warn(WITHHELD, DataWarning, stacklevel=6)

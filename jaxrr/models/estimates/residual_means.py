@@ -8,6 +8,7 @@ import jax
 import numpy as np
 import pandas as pd
 
+from jaxrr.errors import InputError
 from jaxrr.models.data.sample_sizes import SampleSizes
 from jaxrr.models.data.sample_totals import SampleTotals
 from jaxrr.models.data.survey import Survey
@@ -19,19 +20,42 @@ from jaxrr.models.inference.posterior import Posterior, thinned
 
 AnyFit = TypeVar("AnyFit", bound=Fitted)
 MOST_PREDICTIONS, LEAST_DRAWS = 5e7, 128  # a large survey's residuals are found from fewer draws
+SAME_RESIDUAL = 0.1  # of the largest; the effects of withheld groups are drawn anew
 _ROW = " row of the totals"
 
 
 def with_survey(fit: AnyFit, survey: Survey) -> AnyFit:
     """Give a fit its respondents' rows, and the counts and totals that follow from them."""
-    fit, records = replace(fit, survey=survey, sample_sizes=SampleSizes.of(survey)), survey.records
     # The published estimator predicts everyone, and a randomized answer is not the truth.
-    if fit.settings.get("preset") or fit.encoding.design:
+    predicts_all = fit.settings.get("preset") or fit.encoding.design
+    totals = None if predicts_all else SampleTotals.of(survey.records)[0]
+    sizes = SampleSizes.of(survey)
+    return replace(fit, survey=survey, sample_sizes=sizes, totals=totals, residuals={})
+
+
+def with_survey_again(fit: AnyFit, survey: Survey) -> AnyFit:
+    """Restore what a file withheld, from the survey read again. Refuse any other survey."""
+    if fit.totals is None:
         return fit
-    if survey.encoding is not fit.encoding:
-        index = fit.encoding.locate(survey.frame, "the data").index
-        records = replace(records, index={k: codes[records.rows] for k, codes in index.items()})
-    return replace(fit, totals=SampleTotals.of(records)[0], residuals={})
+    records, located = survey.records, fit.encoding.locate(survey.frame, "the data").index
+    own = {name: located[name][records.rows] for name in located.keys() & {"area", "wave"}}
+    whole = with_survey(fit, survey._replace(records=replace(records, index=records.index | own)))
+    assert whole.totals is not None
+    same = all(map(np.array_equal, whole.totals[:3], fit.totals[:3]))
+    for posterior in filter(None, (fit.posterior, fit.without_previous)):
+        saved = residuals_of_sample(fit, posterior)
+        if (
+            same
+            and saved is not None
+            and (found := residuals_of_sample(whole, posterior)) is not None
+        ):
+            same = not (np.abs(found - saved) > SAME_RESIDUAL * np.abs(found).max()).any()
+    if not same:
+        raise InputError(
+            "`data` is not the survey that was fitted: its answers differ in some area or wave. "
+            "Give that survey whole, or leave `data` out."
+        )
+    return whole
 
 
 def sample_of(fit: Fitted, posterior: Posterior, integrated: Sequence[str]) -> Sample | None:

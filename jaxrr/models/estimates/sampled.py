@@ -13,6 +13,7 @@ from jaxrr.models.data.records import Records, domain_sums
 from jaxrr.models.data.sample_totals import SampleTotals
 from jaxrr.models.estimates.prediction import Shares
 
+MISCOUNT = 1.1  # a sample up to so many times a census's count is taken to be all of those people
 LEAST_FRACTION = 0.025  # a smaller one changes no estimate or interval by a twentieth of its SD
 
 
@@ -59,7 +60,7 @@ def sampled_parts(
     share = np.where(rows < 0, 0, answers / totals.answers[rows].clip(1))
     fraction = share * totals.effective[rows] / people.clip(1e-300)
     found = Sampled(
-        domains, people, np.where(fraction < 1 + 1e-6, fraction, 0).clip(0, 1), share, rows
+        domains, people, np.where(fraction <= MISCOUNT, fraction, 0).clip(0, 1), share, rows
     )
     return found._replace(fraction=found.fraction * found.material()[domains])
 

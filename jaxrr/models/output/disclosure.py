@@ -69,8 +69,8 @@ def _without_small_totals(fit: Fitted) -> Fitted:
         return fit
     # Where one weight outweighs the rest, a weighted mean is nearly that respondent's answer.
     small = (totals.answers < FEWEST_RESPONDENTS) | (totals.effective < FEWEST_EFFECTIVE)
-    pool = small if totals.answers[small].sum() >= FEWEST_RESPONDENTS else slice(None)
-    typical = totals.weights[pool].sum() / totals.answers[pool].sum()
+    pool = small if totals.answers[small].sum() >= FEWEST_RESPONDENTS else ~small
+    typical = totals.weights[pool].sum() / max(totals.answers[pool].sum(), 1)
     totals = totals._replace(
         effective=np.where(small, np.ceil(totals.effective - 1e-6), totals.effective),
         weights=np.where(small, typical * totals.answers, totals.weights),
