@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -17,10 +18,25 @@ MANIFESTS = json.loads((STORED / "manifests.json").read_text())
 as_released = pytest.mark.usefixtures("first_revision")
 
 
+def released_terms(has):
+    """The default model of jaxrr 0.2.0."""
+    departure = kernels.HalfCauchy(0.015)
+    priors = {
+        "coefficients": kernels.Normal(0.0, 2.5),
+        "wave_effects": kernels.RandomWalk(kernels.HalfCauchy(0.03)),
+        "wave_by_step": kernels.RandomWalk(departure),
+        "area_effects": kernels.Exchangeable(kernels.HalfCauchy(0.15)),
+        "area_by_wave": kernels.Stationary(departure, kernels.Uniform(0.0, 0.9)),
+    }
+    for term in recipes.default_terms(has._replace(changes_by_step=False)):
+        yield replace(term, prior=priors.get(term.name, term.prior))
+
+
 @pytest.fixture
 def first_revision(monkeypatch):
-    """The stored studies' terms and priors are still today's, so their digests can be checked."""
+    """Put back the stored studies' terms and priors, so that their digests can be checked."""
     monkeypatch.setattr(identity, "REVISION", 1)
+    monkeypatch.setattr(structure, "default_terms", released_terms)
 
 
 def copy(name, tmp_path):
@@ -59,7 +75,7 @@ def test_a_format_1_folder_opens_without_the_sets_that_were_added_after_its_own(
 
 def test_the_revision_is_raised_whenever_results_change(tmp_path):
     """If this fails, raise `identity.REVISION`, and give the new figures under it."""
-    by_revision = {1: [0.0043956, 0.38459], 2: [0.0043956, 0.38459]}
+    by_revision = {1: [0.0043956, 0.38459], 2: [0.0043956, 0.38459], 3: [0.0052427, 0.33338]}
     metrics = run("model", tmp_path).metrics.loc["default", ["mse", "interval_score"]]
     np.testing.assert_allclose(metrics, by_revision[identity.REVISION], rtol=1e-3)
 
@@ -86,6 +102,7 @@ def test_every_kind_of_model_knows_its_format_1_folder(name, tmp_path, monkeypat
             run(name, tmp_path)
 
 
+@as_released
 @pytest.mark.parametrize(
     "name, revised, remodelled",
     [("format-1", 1, 1), ("format-1", 1, 0), ("format-2", 1, 0), ("format-2", 0, 1)],
