@@ -89,7 +89,8 @@ def _against_script(size: str) -> Comparison:
     with tempfile.TemporaryDirectory() as name:
         survey, areas, result = (Path(name, n) for n in ("a.parquet", "b.npz", "c.json"))
         given.data.iloc[records.rows].assign(weight=records.weights).to_parquet(survey, index=False)
-        np.savez(areas, basis=basis, profiles=profiles, edges=given.roles["adjacency"].to_numpy())
+        edges, changes = given.roles["adjacency"].to_numpy(), inputs.changes(prepared.model)
+        np.savez(areas, basis=basis, profiles=profiles, edges=edges, changes=changes)
         script = [sys.executable, "-m", "benchmarks.numpyro_script"]
         peer, peer_peak = run_process([*script, survey, areas, ESS, peer_seconds(), result])
         report = json.loads(result.read_text())

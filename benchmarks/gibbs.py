@@ -4,7 +4,8 @@ Both sides fit the same posterior, in single chains of 1,000 draws. The effectiv
 over parameters of the lesser of bulk and tail. It varies by a fifth or more from chain to chain, so
 each side's is a mean over up to six chains; the note gives their number and seconds. The peer has
 collapsed rows, float32, a parametrisation chosen for each term and a short warm-up. The small panel
-(15 areas, 5 waves, 2,000 answers) and the long one (25, 24, 12,000) are invented.
+(15 areas, 5 waves, 2,000 answers) and the long one (25, 24, 12,000) are invented. The posteriors
+differ in one way: jaxrr's default model allows for jumps in areas, and its peer does not.
 """
 
 import functools
@@ -81,7 +82,8 @@ def _job(
     if published := "preset" in settings:
         peer = peers.published(survey, likely_sd=given.likely_sd)
     else:
-        peer = peers.default(survey, *inputs.area_values(prepared.model))
+        changes = peers.Changes(*inputs.changes(prepared.model))
+        peer = peers.default(survey, *inputs.area_values(prepared.model), changes)
     sampler = Sampler(peer, WARMUP if published or not survey.has_areas else LONG_WARMUP)
     chain, compiling = _compiled_chain(prepared)
     ours = [run._replace(draws=_as_the_peers(run.draws, peer)) for run in _repeated(chain)]

@@ -136,7 +136,8 @@ def spatial_peer(problem: Problem) -> peers.Peer:
     survey = peers.Survey(problem.data, "y", ["sex"], "binary", **problem.settings)
     patterns, profiles, graph = inputs.sparse_area_values(model)
     field = peers.Field(graph.edges, graph.weights, graph.ridge, graph.part)
-    effects = peers.default(survey, patterns, profiles, field).effects
+    changes = peers.Changes(*inputs.changes(model))
+    effects = peers.default(survey, patterns, profiles, changes, field).effects
     # The waves do not differ, and so their effects too are best non-centred.
     return peers.Peer(survey, [effect._replace(likely_sd=0.0) for effect in effects])
 

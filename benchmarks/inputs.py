@@ -55,6 +55,12 @@ def sparse_area_values(model: Model) -> tuple[np.ndarray, np.ndarray, Graph]:
     return *_area_columns(model, "patterns_by_wave", "profile_effects"), graph
 
 
+def changes(model: Model) -> tuple[bool, bool]:
+    """Whether the default model's changes in areas persist, and whether they differ by step."""
+    priors = model.hyperpriors
+    return "phi" in priors.get("area_by_wave", ()), "area_by_wave_by_step" in priors
+
+
 def _area_columns(model: Model, *names: str) -> tuple[np.ndarray, ...]:
     columns = {term.name: list(term.columns or ()) for term in model.terms}
     values = getattr(model.factors.get("area"), "values", None)

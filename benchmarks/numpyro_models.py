@@ -23,7 +23,14 @@ from jax import Array
 # Given a name and a shape: each wave's SD given the wave before, and its slope on that wave.
 Spread = Callable[[str, tuple[int, int, int]], tuple[Array, Array | None]]
 DEPARTURE = 0.015  # the default model's scale for departures by step and by wave
-LASTING = 0.15  # and for the areas' lasting effects
+LASTING = 0.15  # and for the lasting effects of the map's patterns and the areas' profiles
+
+
+class Changes(NamedTuple):
+    """The kinds of change in areas that the default model has a term for."""
+
+    persist: bool
+    by_step: bool
 
 
 class Field(NamedTuple):
@@ -53,7 +60,7 @@ class Field(NamedTuple):
 class Effect(NamedTuple):
     name: str
     factor: str
-    prior: float | Spread | Field  # a number is a known SD
+    prior: float | np.ndarray | Spread | Field  # numbers are known SDs
     columns: np.ndarray | None = None  # [level, column]; indicators if None
     by_wave: bool = False
     by_step: bool = False
@@ -226,7 +233,7 @@ class Peer:
             return effect.prior.sample(effect.name)
         information, site = self._information(effect), f"{effect.name} (raw)"
         shape = information.shape
-        if isinstance(effect.prior, float):
+        if not callable(effect.prior):
             raw = numpyro.sample(site, dist.Normal().expand(shape).mask(False))
             raw = raw if effect.columns is None else raw @ self._decorrelation(effect)
             value = start + raw * (information + effect.prior**-2) ** -0.5
@@ -317,9 +324,13 @@ def published(survey: Survey, longitudinal: bool = True, likely_sd: float = 0.2)
 
 
 def default(
-    survey: Survey, basis: np.ndarray, profiles: np.ndarray, field: Field | None = None
+    survey: Survey,
+    basis: np.ndarray,
+    profiles: np.ndarray,
+    changes: Changes,
+    field: Field | None = None,
 ) -> Peer:
-    """jaxrr's default model, given its [area, column] spatial basis and profiles.
+    """jaxrr's default model, given its [area, column] spatial basis and profiles, and its changes.
 
     With a `field`, the basis holds only the smoothest patterns.
     Nominal categories must come in order of falling frequency. The areas' effects have no jumps,
@@ -328,10 +339,11 @@ def default(
     ordinal, patterns = survey.family == "ordinal", survey.patterns
     shrunk = [n for n in patterns if patterns[n].dtype == "category" and patterns[n].nunique() > 4]
     fixed = survey.columns([name for name in patterns if name not in shrunk])
+    sds = np.where(np.isin(fixed, (0, 1)).all(axis=0), 5, 2.5).astype("f")  # wider for indicators
     levels = {name: survey.columns([name], first=True) for name in shrunk}
     effects = [
         Effect("cutpoints" if ordinal else "Intercept", "previous", 3.0, by_step=ordinal),
-        Effect("coefficients", "pattern", 2.5, fixed),
+        Effect("coefficients", "pattern", sds, fixed),
         *(
             Effect(f"{name}_effects", "pattern", _independent(dist.HalfNormal(1.0)), columns)
             for name, columns in levels.items()
@@ -345,24 +357,23 @@ def default(
         )
     if survey.waves > 1:
         ones = np.ones((survey.levels["previous"], 1), "f")
-        for name, scale in [("wave_effects", 0.03), ("wave_by_step", DEPARTURE)][: 1 + ordinal]:
-            walk = _random_walk(dist.HalfCauchy(scale))
-            effects.append(
-                Effect(name, "previous", walk, ones, True, name != "wave_effects", scale)
-            )
+        for name, scale in [("wave_effects", 0.5), ("wave_by_step", 0.1)][: 1 + ordinal]:
+            walk, by_step = _random_walk(dist.HalfNormal(scale)), name != "wave_effects"
+            likely_sd = DEPARTURE if by_step else 0.03
+            effects.append(Effect(name, "previous", walk, ones, True, by_step, likely_sd))
     if survey.has_areas:
-        effects += _area_effects(survey, basis.astype("f"), profiles.astype("f"), field)
+        effects += _area_effects(survey, basis.astype("f"), profiles.astype("f"), changes, field)
     return Peer(survey, effects)
 
 
 def _area_effects(
-    survey: Survey, basis: np.ndarray, profiles: np.ndarray, field: Field | None
+    survey: Survey, basis: np.ndarray, profiles: np.ndarray, changes: Changes, field: Field | None
 ) -> Iterator[Effect]:
     def lasting(name, scale, columns=None, by_step=False):
         spread = _independent(dist.HalfCauchy(scale))
         return Effect(name, "area", spread, columns, False, by_step, scale / 2)
 
-    yield lasting("area_effects", LASTING)
+    yield Effect("area_effects", "area", _independent(dist.HalfNormal(0.5)), likely_sd=LASTING / 2)
     if field is not None:
         yield Effect("spatial_effects", "area", field)
     elif basis.size:
@@ -374,8 +385,13 @@ def _area_effects(
         if (columns := np.hstack([basis[:, :8], profiles])).size:
             yield lasting("patterns_by_step", DEPARTURE, columns, by_step=True)
     if survey.waves > 1:
-        spread = _autoregression(dist.HalfCauchy(DEPARTURE), dist.Uniform(0, 0.9), stationary=True)
+        sd = dist.HalfCauchy(DEPARTURE)
+        lagged = _autoregression(sd, dist.Uniform(0, 0.9), stationary=True)
+        spread = lagged if changes.persist else _independent(sd)
         yield Effect("area_by_wave", "area", spread, by_wave=True, likely_sd=DEPARTURE)
+        if changes.by_step:
+            spread = _independent(sd)
+            yield Effect("area_by_wave_by_step", "area", spread, None, True, True, DEPARTURE)
     if survey.waves > 1 and basis.size:
         walk = _random_walk(dist.HalfCauchy(DEPARTURE))
         yield Effect("patterns_by_wave", "area", walk, basis[:, :3], True, False, DEPARTURE)

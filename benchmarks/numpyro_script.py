@@ -27,7 +27,10 @@ def main(survey: str, areas: str, ess: str, limit: str, result: str) -> None:
     data["tenure"] = pd.Categorical(data["tenure"], list(data["tenure"].value_counts().index))
     roles = {"weights": "weight", "area": "state", "time": "week", "adjacency": arrays["edges"]}
     read = peers.Survey(data, "tenure", ["sex", "race", "age"], "nominal", scale=False, **roles)
-    sampler = Sampler(peers.default(read, arrays["basis"], arrays["profiles"]), LONG_WARMUP)
+    changes = peers.Changes(*arrays["changes"])
+    sampler = Sampler(
+        peers.default(read, arrays["basis"], arrays["profiles"], changes), LONG_WARMUP
+    )
     chains, start = cores(), time.perf_counter()
 
     def chain(seed):

@@ -118,10 +118,12 @@ def test_published_models_agree(family, longitudinal):
 def test_default_model_agrees():
     given = {"weights": "w", "area": "area", "time": "wave", "adjacency": EDGES}
     priors = dict.fromkeys(["area_effects", "area_by_wave"], "normal")  # the peer has no jumps
+    priors["area_by_wave_phi"] = "uniform(0, 0.9)"  # three waves cannot show that changes persist
     settings = {"scaling": "sample", "calibrate": False, "priors": priors}
     posterior = fitted(table("ordinal"), "ordinal", **settings, **given)
     basis, profiles = area_values(posterior.structure.model)
-    theirs = sampled(peers.default(survey("ordinal", **given), basis, profiles))
+    changes = peers.Changes(persist=True, by_step=True)
+    theirs = sampled(peers.default(survey("ordinal", **given), basis, profiles, changes))
     theirs["spatial_effects"] = theirs["spatial_effects"] @ basis.T
     # jaxrr reports a coefficient as its mean over the steps. The first age is the last column.
     mean = theirs["coefficients_by_step"].mean(axis=-2, keepdims=True)
