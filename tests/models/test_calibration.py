@@ -191,10 +191,10 @@ def dense_sandwich(model, data, draws):
     if not model.family.categorical:
         by_cell = residuals.information * np.bincount(data.cell, counted, 512)[:, None, None]
     information = np.einsum("cke,ckl,clf->ef", design, by_cell, design, optimize=True)
-    nests, removed = correlation_components(records, residuals.by_record)
+    nests = correlation_components(records, residuals.by_record)
     assert all(correlation.any() for _, correlation in nests)
     alone = np.diag(records.weights * counted)
-    covariance = np.kron(alone, np.eye(len(removed)) - removed)
+    covariance = np.kron(alone, np.eye(residuals.roots.shape[2]))
     for members, correlation in nests:
         together = (members.T @ members).toarray()
         covariance += np.kron(together - alone * (together > 0), correlation)

@@ -40,13 +40,13 @@ def survey_table():
     )
 
 
-def made_up_fit(family, silent=(), formula="y ~ sex + age", order=ANSWERS, **columns):
+def made_up_fit(family, silent=(), formula="y ~ sex + age", order=ANSWERS, priors=None, **columns):
     """Effects are independent N(0, SD²) draws, but for the terms that are `silent`."""
     roles = Roles(formula, family, area="area", time="week", unit="id", order=order)
     survey, rng = read_survey(survey_table().assign(**columns), roles), np.random.default_rng(2)
 
     def posterior(previous):
-        structure = build_structure(survey, Options(previous=previous))
+        structure = build_structure(survey, Options(previous=previous, priors=priors))
         start = structure.model.initial_position()
         effects = {
             name: (rng.normal(0, SD, (4, DRAWS // 4, *one.shape)) * (name not in silent)).astype(
@@ -85,6 +85,7 @@ def by_hand(fit, row):
         return np.array([(1 - first) * (1 - second), (1 - first) * second, first])
     total = total + x @ draws["coefficients_by_step"].values + draws["wave_by_step"].values
     total += draws["area_by_step"].values + profile @ draws["patterns_by_step"].values
+    total += draws["area_by_wave_by_step"].values
     first, second = expit(draws["cutpoints"].values - total)
     return np.array([first, (1 - first) * second, (1 - first) * (1 - second)])
 
@@ -127,11 +128,13 @@ def first_logits(fit, cells, **options):
 
 def test_unseen_waves_follow_the_priors_bridges():
     loud = {term.name for term in made_up_fit("ordinal").posterior.structure.model.terms}
-    fit = made_up_fit("ordinal", silent=loud)
+    priors = {"area_by_wave": "normal", "area_by_wave_phi": "uniform(0, 0.9)"}
+    fit = made_up_fit("ordinal", silent=loud, priors=priors)
     variances = first_logits(fit, CELLS.head(1), waves=[-1, 3, 4, 7]).var(axis=1)
     walks = 2 * SD**2 * np.array([2, 0, 1 / 2, 2])
     drift = SD**2 * np.array([1 - PHI**4, 0, (1 - PHI**2) / (1 + PHI**2), 1 - PHI**4])
-    assert variances == pytest.approx(walks + drift, rel=4 * (2 / DRAWS) ** 0.5, abs=1e-9)
+    by_step = SD**2 * np.array([1, 0, 1, 1])
+    assert variances == pytest.approx(walks + drift + by_step, rel=4 * (2 / DRAWS) ** 0.5, abs=1e-9)
 
 
 def test_an_area_with_no_sample_varies_as_the_sampled_ones_do(fit):

@@ -66,7 +66,13 @@ def test_a_stored_file_predicts_as_it_did_in_the_process_that_wrote_it(path):
     found = pd.concat([fit.poststratify(one, by=["area", "date"], finite=False) for one in tables])
     keys = ["area", "category"]
     assert found[keys].values.tolist() == expected[keys].values.tolist()
-    np.testing.assert_allclose(found[FIGURES].astype(float), expected[FIGURES], atol=2e-5)
+    np.testing.assert_allclose(found[FIGURES[:-1]], expected[FIGURES[:-1]], atol=2e-5)
+    # That process left out the answers whose pair of a school and an age has no cell.
+    counted = (
+        survey().query("income > 0 and `âge/bin` in ['a', 'e']").value_counts(["area", "date"])
+    )
+    domains = pd.MultiIndex.from_frame(found[["area", "date"]])
+    assert found["sample_size"].tolist() == counted[domains].tolist()
     assert (fit.rows, fit.dropped) == (358, {"income": 2})
 
 

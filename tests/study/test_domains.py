@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import jaxrr
+from jaxrr.models.estimates import sampled
 from jaxrr.study import domains
 from tests.models.own_parts import Gaussian
 
@@ -102,6 +103,8 @@ def test_families_of_domains_give_the_figures_of_their_whole_cross(panel, monkey
         "warmup": 50,
         "replicates": 1,
     }
+    # Whether a sampled fraction is too small to count depends on how finely the domains are cut.
+    monkeypatch.setattr(sampled, "LEAST_FRACTION", 0)
     whole, found, families_of = study_of(panel, **model), [], domains.families_of
     monkeypatch.setattr(domains, "FEW_DOMAINS", 6)
     monkeypatch.setattr(
