@@ -46,6 +46,15 @@ def test_the_design_effect_is_that_of_the_areas_means(population):
     assert found.variance.mean() == pytest.approx(truth, rel=0.12)
 
 
+def test_clusters_that_stay_over_the_waves_make_a_lasting_mean_noisier():
+    records, truth = areas_of(cluster_sd=0.4, clusters=True)
+    # Each cluster has one answer in each of six waves.
+    records.index["wave"] = records.rows % 6
+    found = design_effects(records, records.answers[:, None], np.array([[0.0], [1.0]]))
+    assert found.variance.mean() == pytest.approx(1, rel=0.02)
+    assert found.spanning == pytest.approx(truth, rel=0.12)
+
+
 def test_equal_independent_answers_have_no_design_effect_at_all():
     records, _ = areas_of()
     found = design_effects(records, records.answers[:, None], np.array([[0.0], [1.0]]))

@@ -123,6 +123,24 @@ def test_one_wild_weight_leaves_the_other_areas_and_waves_alone():
     assert found["sd"] == pytest.approx((0.45 * 0.55 / 1800) ** 0.5, rel=0.2)
 
 
+def test_groups_follow_the_large_areas_where_all_areas_have_the_same_sample():
+    rng, area = np.random.default_rng(0), np.arange(40_000) // 2000
+    young, large = rng.integers(2, size=len(area)), area < 4
+    y = (rng.random(len(area)) < expit(young * np.where(large, 0.3, 0.9) - 0.5)) * 1
+    table = pd.DataFrame({"y": y, "young": young, "area": area, "w": np.where(large, 4e3, 2e2)})
+    cells = table.groupby(["area", "young"])["w"].sum().rename("count").reset_index()
+    direct = successes(jaxrr.direct(table, "y", weights="w", by="young"))
+
+    def errors(**settings):
+        fit = jaxrr.fit("y ~ young", table, weights="w", area="area", **settings)
+        found = successes(fit.poststratify(cells, by="young"))
+        return (found["estimate"] - direct["estimate"]).abs() / direct["sd"], found["sd"]
+
+    gaps, sds = errors()
+    assert gaps.max() < 0.4 and errors(calibrate=False)[0].min() > 5
+    assert sds.tolist() == pytest.approx(direct["sd"].tolist(), rel=SD_TOLERANCE)
+
+
 @pytest.fixture(scope="module")
 def counties():
     """Twelve counties of 4,000 schools, one of 11 and one of 3, which are both wholly sampled."""

@@ -26,6 +26,7 @@ class DesignEffects(NamedTuple):
     pairs: np.ndarray  # Σ wᵢwⱼ over pairs that share a cluster and a wave, over Σ w²
     alone: float = 1.0  # the part of a typical `variance` that is due to weights and strata
     clustering: float = 1.0  # and the part that is due to clusters
+    spanning: float = 1.0  # how much larger `variance` is for a mean over all waves, by clusters
     persistence: float = 1.0  # what returning units multiply the variance of a mean over waves by
 
 
@@ -52,7 +53,8 @@ def design_effects(records: Records, answers: np.ndarray, values: np.ndarray) ->
         combinations([areas, records.index["wave"]])[0],
         records.weights * records.trials,
     )
-    residuals = _centred(_residuals(records, answers, values), mass, domains)
+    uncentred = _residuals(records, answers, values)
+    residuals = _centred(uncentred, mass, domains)
     squares, totals = np.bincount(domains, records.weights * mass), np.bincount(domains, mass)
     room = mass * (1 - _over(squares, totals**2))[domains]
     sizes = (residuals**2).sum(axis=1)
@@ -87,9 +89,19 @@ def design_effects(records: Records, answers: np.ndarray, values: np.ndarray) ->
     effects = (alone + together * pairs) * (1 + trust * (_over(found.observed, expected) - 1))
     typical = alone + together * np.average(pairs[areas], weights=mass)
     alone = max(of_weights, LEAST_EFFECT)
-    clustering = float(max(typical / alone, 1))
+    clustering, spanning = float(max(typical / alone, 1)), 1.0
+    if clusters is not None and records.index["wave"].any():
+        over_waves = _centred(uncentred, mass, records.index["wave"])
+        spanning = max(
+            _cluster_effect(records, over_waves, areas, strata, clusters) / clustering, 1
+        )
     return DesignEffects(
-        np.maximum(effects, LEAST_EFFECT)[areas], pairs[areas], alone, clustering, persistence
+        np.maximum(effects, LEAST_EFFECT)[areas],
+        pairs[areas],
+        alone,
+        clustering,
+        spanning,
+        persistence,
     )
 
 
@@ -129,6 +141,21 @@ def _residuals(records: Records, answers: np.ndarray, values: np.ndarray) -> np.
         if records.trials.sum() > LARGE_LEVEL * (levels.max() + 1):
             residuals = _centred(residuals, mass, levels)
     return residuals
+
+
+def _cluster_effect(
+    records: Records,
+    residuals: np.ndarray,
+    areas: np.ndarray,
+    strata: np.ndarray,
+    clusters: np.ndarray,
+) -> float:
+    """The design effect of whole clusters on a typical area's mean."""
+    domains, mass = combinations([areas, strata])[0], records.weights * records.trials
+    residuals = _centred(residuals, mass, domains)
+    rows, whole = (_by_cluster(records, residuals, domains, one, areas) for one in (None, clusters))
+    alone, together = (_over(one.observed.sum(), one.expected.sum()) for one in (rows, whole))
+    return float(_over(together, alone))
 
 
 def _persistence(records: Records, residuals: np.ndarray) -> float:

@@ -12,6 +12,10 @@ from jaxrr.models.data.records import Records
 from jaxrr.models.spec.settings import Options
 from jaxrr.survey.scaling import scaled_weights, tamed
 
+# Clusters that stay over the waves make lasting effects noisier than changes, and one scale serves
+# both. This is the share, on a log scale, of the difference that it takes in.
+LASTING_SHARE = 0.5
+
 
 class Weighting(NamedTuple):
     """Each record's scaled weight, and what the calibration needs to know about the scaling."""
@@ -48,7 +52,9 @@ def model_weights(
         return Weighting(
             scaled_weights(records.weights, trials, waves, areas, "sample"), effects, None
         )
-    weights = kish if effects is None else kish / effects.variance
+    weights = (
+        kish if effects is None else kish / (effects.variance * effects.spanning**LASTING_SHARE)
+    )
     # Each wave keeps its total, since waves' weights may be on different scales.
     scaled, whole = (np.bincount(waves, one * trials)[waves] for one in (weights, designed))
     ones = np.ones(len(weights))
