@@ -373,7 +373,7 @@ def _area_effects(
         spread = _independent(dist.HalfCauchy(scale))
         return Effect(name, "area", spread, columns, False, by_step, scale / 2)
 
-    yield Effect("area_effects", "area", _independent(dist.HalfNormal(0.5)), likely_sd=LASTING / 2)
+    yield Effect("area_effects", "area", _independent(dist.HalfNormal(1.0)), likely_sd=LASTING / 2)
     if field is not None:
         yield Effect("spatial_effects", "area", field)
     elif basis.size:

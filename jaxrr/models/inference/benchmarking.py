@@ -21,7 +21,10 @@ from jaxrr.core.model import Model, Position, likelihood_hyper
 from jaxrr.linalg.sparse.design import Matrix, SparseDesign
 from jaxrr.linalg.sparse.ordering import Ordering
 from jaxrr.linalg.sparse.solver import Linear
+from jaxrr.models.data.records import padded
 from jaxrr.models.inference.posterior import thinned
+from jaxrr.models.inference.residuals import Residuals
+from jaxrr.models.spec.structure import Collapsed
 from jaxrr.runner.batches import compiled
 
 # A priori, in standard deviations of one answer's score. A wave has little bias of its own, since
@@ -66,14 +69,17 @@ def shared_effects(ordering: Ordering) -> np.ndarray:
     return places
 
 
-def bias_of(draws: Position, centre: Position, at: Linearised, expansion: np.ndarray) -> Bias:
+def bias_of(
+    draws: Position, centre: Position, at: Linearised, data: Collapsed, residuals: Residuals
+) -> Bias:
     """Estimate the bias that comes from scaling the weights within areas.
 
     Args:
         draws, centre: from the pseudo-posterior, and their mean.
         at: the model about that mean.
-        expansion: what turns each cell's scaled weights back into the design's.
+        data, residuals: the records with their `expansion`, and their residuals.
     """
+    expansion = padded(np.asarray(data.expansion), len(residuals.roots))
     places, ones = shared_effects(at.ordering), np.ones_like(expansion)
     scaled, designed, squared = (
         at.information(one)[places].toarray() for one in (ones, expansion, expansion**2)
@@ -81,8 +87,9 @@ def bias_of(draws: Position, centre: Position, at: Linearised, expansion: np.nda
     # Each effect keeps the information that it had, and so its prior's pull.
     own, information = scaled[:, places].diagonal(), designed[:, places]
     rates = np.divide(information.diagonal(), own, out=np.ones(len(own)), where=own > 1e-12)
-    scores = _mean_scores(draws, centre, at.ordering.model)
-    totals = Matrix(np.stack([(scores * one).ravel() for one in (ones, expansion)]))
+    scores, variances = _mean_scores(draws, centre, at.ordering.model)
+    unbiased = scores + _ratio_bias(data, residuals, variances)
+    totals = Matrix(np.stack([scores.ravel(), (unbiased * expansion).ravel()]))
     totals = at.design.by_parameter(totals @ at.design.rows[: scores.size]).toarray()[:, places]
     gained = totals[1] - rates * totals[0]
     # The variance of U is that of its residuals, less what the fitted effects have taken from them.
@@ -105,19 +112,39 @@ def bias_of(draws: Position, centre: Position, at: Linearised, expansion: np.nda
     return Bias(places, axes @ (kept * (turn.T @ measure @ gained)), axes * np.sqrt(1 - kept))
 
 
+def _ratio_bias(data: Collapsed, residuals: Residuals, variances: np.ndarray) -> np.ndarray:
+    """[step, cell]: the part of the scores that small areas' effects have taken for their own.
+
+    An answer pulls its area's effect in proportion to its weight. Where weights depend on answers,
+    every small area is biased the same way, as a ratio estimate is, and the nation adds them up.
+    """
+    records, (steps, cells) = data.records, variances.shape
+    areas, mass = records.index.get("area", 0 * data.cell), records.weights * records.trials
+    typical = np.bincount(areas, mass * records.weights) / np.bincount(areas, mass).clip(1e-300)
+    pulls = mass * (records.weights - typical[areas])
+    sums = np.stack([np.bincount(data.cell, pulls * one, cells) for one in residuals.by_record.T])
+    leverage = variances * np.einsum("ckk->kc", residuals.information)[:steps]
+    return leverage * np.einsum("cks,sc->kc", residuals.roots[:, :steps], sums)
+
+
 def _mean_scores(draws: Position, centre: Position, model: Model) -> np.ndarray:
-    """[step, cell]. Pairs of draws on either side of the mean leave no linear error."""
+    """The scores' means and the linear predictors' variances, each as [step, cell].
+
+    Pairs of draws on either side of the mean leave the scores no linear error.
+    """
     some = thinned(draws, PAIRS).effects
     both = {k: np.concatenate([one, 2 * centre.effects[k] - one]) for k, one in some.items()}
-    return np.asarray(compiled(_averaged)(model, both, centre.hypers), float)
+    return np.asarray(compiled(_averaged)(model, both, centre), float)
 
 
-def _averaged(model: Model, effects: dict[str, Array], hypers: dict) -> Array:
-    hyper = {name: one.astype(model.dtype) for name, one in likelihood_hyper(hypers).items()}
+def _averaged(model: Model, effects: dict[str, Array], centre: Position) -> Array:
+    hyper = {k: one.astype(model.dtype) for k, one in likelihood_hyper(centre.hypers).items()}
+    middle = model.predictor(centre.effects)
 
     def add(total: Array, draw: dict[str, Array]) -> tuple[Array, None]:
-        scores = model.family.scores(model.typed_cells, model.predictor(draw), hyper)
-        return total + scores[: model.steps], None
+        predictor = model.predictor(draw)
+        scores = model.family.scores(model.typed_cells, predictor, hyper)[: model.steps]
+        return total + jnp.stack([scores, (predictor - middle) ** 2]), None
 
-    nothing = jnp.zeros((model.steps, model.cells.counts.shape[1]), model.dtype)
+    nothing = jnp.zeros((2, *middle.shape), model.dtype)
     return jax.lax.scan(add, nothing, effects)[0] / len(next(iter(effects.values())))

@@ -25,7 +25,6 @@ from jaxrr.linalg.sparse.design import Matrix, SparseDesign, by_cell
 from jaxrr.linalg.sparse.ordering import MOST_JOINED, Ordering
 from jaxrr.linalg.sparse.prior import PriorEntries, prior_precision
 from jaxrr.linalg.sparse.solver import Linear, Symmetric, solver
-from jaxrr.models.data.records import padded
 from jaxrr.models.inference.benchmarking import Linearised, bias_of
 from jaxrr.models.inference.coordinates import Coordinate, on_grid
 from jaxrr.models.inference.correlations import design_covariance
@@ -77,7 +76,7 @@ def calibrated(draws: Position, model: Model, data: Collapsed) -> Position:
         solve = solver(precision, ordering)
         at = Linearised(ordering, design, information, prior, solve, typical**-0.5)
     if data.expansion is not None:
-        bias = bias_of(draws, centre, at, padded(data.expansion, len(residuals.roots)))
+        bias = bias_of(draws, centre, at, data, residuals)
         # This comes before the stretch, since its variance also takes answers to be independent.
         flat[bias.places] += bias.draws(flat.shape[1])
     if data.records.replicates is not None:

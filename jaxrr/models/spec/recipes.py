@@ -27,7 +27,7 @@ PATTERNS_BY_STEP, PATTERNS_BY_WAVE = 8, 3  # of the spatial basis, from the smoo
 # Small unless the data say otherwise. With a half-normal, what weak data cannot rule out is taken
 # to be there, and 95% intervals cover 98%.
 DEPARTURE, PATTERNS = HalfCauchy(0.015), HalfCauchy(0.15)
-AREAS, LEVELS = HalfNormal(0.5), HalfNormal(1.0)
+LEVELS = HalfNormal(1.0)
 # Of the waves' steps, and of their ordinal departures. A few waves cannot show that those are
 # small, so their priors keep away from 0, and leave each change nearly as the survey measured it.
 MANY_WAVES = HalfNormal(0.5), HalfNormal(0.1)
@@ -69,7 +69,7 @@ def _baseline_factor(has: Ingredients) -> str:
 def _varying_terms(has: Ingredients, of_areas: bool) -> Iterator[Term]:
     for name, factor, slopes in has.varying:
         if (factor == "area") == of_areas:
-            sds = tuple(AREAS if of_areas and one == INTERCEPT else LEVELS for one in slopes)
+            sds = tuple(LEVELS for _ in slopes)
             prior = Correlated(sds, LKJ_CONCENTRATION) if len(sds) > 1 else Exchangeable(sds[0])
             jumps = of_areas and slopes == (INTERCEPT,)
             yield Term(name, factor, Jumps(prior, JUMP_CHANCE) if jumps else prior, slopes=slopes)
