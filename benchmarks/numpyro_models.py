@@ -358,7 +358,8 @@ def default(
     if survey.waves > 1:
         ones = np.ones((survey.levels["previous"], 1), "f")
         for name, scale in [("wave_effects", 0.5), ("wave_by_step", 0.1)][: 1 + ordinal]:
-            walk, by_step = _random_walk(dist.HalfNormal(scale)), name != "wave_effects"
+            prior = dist.InverseGamma(2.0, scale) if survey.waves < 5 else dist.HalfNormal(scale)
+            walk, by_step = _random_walk(prior), name != "wave_effects"
             likely_sd = DEPARTURE if by_step else 0.03
             effects.append(Effect(name, "previous", walk, ones, True, by_step, likely_sd))
     if survey.has_areas:

@@ -11,6 +11,30 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 
 
+# Long checks, which would take the usual run too near 15 minutes.
+# They run with `scripts/test --slow`.
+SLOW = {
+    "test_all_the_terms_agree_and_plausible_bugs_do_not",
+    "test_an_area_that_jumps_is_not_flattened[nuts]",
+    "test_copies_within_a_cluster_add_nothing_to_the_second_unknown",
+    "test_published_models_agree[binary-True]",
+    "test_published_models_agree[nominal-True]",
+    "test_the_command_measures_growth_in_fresh_processes",
+    "test_under_ulimit_a_large_fit_is_refused_and_a_small_one_finishes",
+    "test_young_renters_in_all_of_pulse_are_as_many_as_the_survey_says",
+}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the longest checks")
+
+
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if item.name in SLOW and not config.getoption("--slow"):
+            item.add_marker(pytest.mark.skip(reason="slow: give --slow to run it"))
+
+
 @pytest.fixture(scope="session")
 def data_folder():
     if "JAXRR_DATA" not in os.environ:

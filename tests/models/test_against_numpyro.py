@@ -125,6 +125,13 @@ def test_default_model_agrees():
     changes = peers.Changes(persist=True, by_step=True)
     theirs = sampled(peers.default(survey("ordinal", **given), basis, profiles, changes))
     theirs["spatial_effects"] = theirs["spatial_effects"] @ basis.T
+    # jaxrr reports the waves about their mean, which goes to the cutpoints.
+    for name in ("wave_effects", "wave_by_step"):
+        by_wave = theirs[name].reshape(DRAWS, WAVES, -1)
+        common = by_wave.mean(axis=1, keepdims=True)
+        theirs[name] = (by_wave - common).reshape(theirs[name].shape)
+        cutpoints = theirs["cutpoints"].reshape(DRAWS, 1, -1) - common
+        theirs["cutpoints"] = cutpoints.reshape(theirs["cutpoints"].shape)
     # jaxrr reports a coefficient as its mean over the steps. The first age is the last column.
     mean = theirs["coefficients_by_step"].mean(axis=-2, keepdims=True)
     theirs["coefficients_by_step"] = theirs["coefficients_by_step"] - mean
