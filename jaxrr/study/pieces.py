@@ -21,8 +21,7 @@ class Pieces(NamedTuple):
     @classmethod
     def of(cls, population: Records, domains: np.ndarray) -> Self:
         """Cut the domains that these are the records of."""
-        waves = population.index["wave"]
-        columns = domains, population.index.get("area", np.zeros_like(waves)), waves
+        columns = domains, population.areas, population.index["wave"]
         piece, example = combinations(columns)
         domains, areas, waves = (one[example] for one in columns)
         return cls(piece, domains, areas, waves, np.bincount(piece, population.trials))

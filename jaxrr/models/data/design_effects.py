@@ -48,7 +48,7 @@ def design_effects(records: Records, answers: np.ndarray, values: np.ndarray) ->
         answers: [record, column], the numbers that stand for each answer.
         values: [covariate pattern, column].
     """
-    areas = records.index.get("area", np.zeros(len(records), np.int32))
+    areas = records.areas
     domains, mass = (
         combinations([areas, records.index["wave"]])[0],
         records.weights * records.trials,

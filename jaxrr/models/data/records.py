@@ -31,6 +31,11 @@ class Records:
         return len(self.answers)
 
     @property
+    def areas(self) -> np.ndarray:
+        """Each record's area. A survey without areas is all one."""
+        return self.index["area"] if "area" in self.index else np.zeros(len(self), np.int32)
+
+    @property
     def has_design(self) -> bool:
         """Whether there is anything to correct for: uneven weights, or a place in a design."""
         places = self.units, self.clusters, self.strata, self.replicates

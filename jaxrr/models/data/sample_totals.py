@@ -21,7 +21,7 @@ class SampleTotals(NamedTuple):
     def of(cls, records: Records) -> tuple[Self, np.ndarray]:
         """Add up the records, and give each one's row."""
         waves, trials = records.index["wave"], records.trials * (records.weights > 0)
-        areas = records.index.get("area", np.zeros_like(waves))
+        areas = records.areas
         row, example = combinations([areas, waves])
         effective = effective_size(records.weights, row, 0, trials)
         answers, weights = (np.bincount(row, one) for one in (trials, trials * records.weights))

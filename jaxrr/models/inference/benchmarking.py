@@ -119,7 +119,7 @@ def _ratio_bias(data: Collapsed, residuals: Residuals, variances: np.ndarray) ->
     every small area is biased the same way, as a ratio estimate is, and the nation adds them up.
     """
     records, (steps, cells) = data.records, variances.shape
-    areas, mass = records.index.get("area", 0 * data.cell), records.weights * records.trials
+    areas, mass = records.areas, records.weights * records.trials
     typical = np.bincount(areas, mass * records.weights) / np.bincount(areas, mass).clip(1e-300)
     pulls = mass * (records.weights - typical[areas])
     sums = np.stack([np.bincount(data.cell, pulls * one, cells) for one in residuals.by_record.T])

@@ -75,7 +75,7 @@ def correlation_components(
         For clusters and units, [group, record] weights and the correlation that sharing a group
         adds.
     """
-    areas = records.index.get("area", np.zeros(len(records), np.int32))
+    areas = records.areas
     strata = np.zeros_like(areas) if records.strata is None else records.strata
     levels = []
     if records.units is not None:

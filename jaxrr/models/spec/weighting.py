@@ -43,15 +43,17 @@ def model_weights(
         options: which say how to scale, and whether the draws will be calibrated.
     """
     trials, waves, areas = records.trials, records.index["wave"], records.index.get("area")
-    designed = records.weights if areas is None else tamed(records.weights, trials, waves, areas)
-    kish, effects = scaled_weights(designed, trials, waves, areas, "effective"), None
-    effective = options.weight_scaling == "effective"
-    if records.has_design and (effective or options.calibrated):
-        effects = design_effects(replace(records, weights=kish), numbers, values)
-    if not effective:
-        return Weighting(
-            scaled_weights(records.weights, trials, waves, areas, "sample"), effects, None
+    effective, effects = options.weight_scaling == "effective", None
+    if effective or options.calibrated:
+        designed = (
+            records.weights if areas is None else tamed(records.weights, trials, waves, areas)
         )
+        kish = scaled_weights(designed, trials, waves, areas, "effective")
+        if records.has_design:
+            effects = design_effects(replace(records, weights=kish), numbers, values)
+    if not effective:
+        weights = scaled_weights(records.weights, trials, waves, areas, "sample")
+        return Weighting(weights, effects, None)
     weights = (
         kish if effects is None else kish / (effects.variance * effects.spanning**LASTING_SHARE)
     )
