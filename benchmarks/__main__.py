@@ -81,6 +81,7 @@ def main() -> None:
         sys.exit(f"Error: {error}")
     if not arguments.quick:  # or compile times would be those of reading a cache
         os.environ.pop("JAX_COMPILATION_CACHE_DIR", None)
+        os.environ["JAXRR_CACHE_GB"] = "0"
     names = [] if arguments.report else arguments.names or MODULES
     failed = [name for name in names if not _succeeds(name, folder, arguments)]
     rows = [{"module": n} | row for n in MODULES for row in stored_rows(folder, n).values()]

@@ -32,8 +32,8 @@ from benchmarks.numpyro_runs import (
 )
 from jaxrr.models.inference.labelling import labelled
 from jaxrr.models.inference.preparation import Prepared
-from jaxrr.runner.batches import compiled
 from jaxrr.runner.engines import one_chain
+from jaxrr.runner.programs import jitted
 
 DRAWS = 100 if quick() else 1000
 GIBBS_WARMUP = 50
@@ -120,9 +120,7 @@ def _compiled_chain(prepared: Prepared) -> tuple[Callable[[int], Run], float]:
     """A function of the seed, and the seconds of compiling it."""
     with jax.enable_x64(prepared.double):
         fixed = jax.device_put((prepared.model, prepared.engine))
-        chain, compiling = timed(
-            lambda: compiled(_chain).lower(jax.random.key(0), *fixed).compile()
-        )
+        chain, compiling = timed(lambda: jitted(_chain).lower(jax.random.key(0), *fixed).compile())
 
     def run(seed: int) -> Run:
         key = jax.random.key(seed)

@@ -13,7 +13,7 @@ from numpyro.infer.hmc import hmc
 from numpyro.infer.util import constrain_fn, potential_energy
 
 from jaxrr.diagnostics import effective_size
-from jaxrr.runner.batches import compiled
+from jaxrr.runner.programs import jitted
 
 Draws = dict[str, np.ndarray]  # with the leading axes [chain, draw]
 BLOCK = 10  # iterations between looks at the clock
@@ -45,8 +45,8 @@ class Sampler:
             return state, ({k: v for k, v in sites.items() if k not in state.z}, state.diverging)
 
         key = jax.random.key(0)
-        self._begin = compiled(begin).lower(key).compile()
-        block = compiled(lambda state: jax.lax.scan(once, state, length=BLOCK))
+        self._begin = jitted(begin).lower(key).compile()
+        block = jitted(lambda state: jax.lax.scan(once, state, length=BLOCK))
         self._block = block.lower(self._begin(key)).compile()
         self.compile_seconds = time.perf_counter() - start
 

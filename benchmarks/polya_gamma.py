@@ -13,7 +13,7 @@ from benchmarks.measure import Comparison, best_seconds, quick, real_data, wante
 from jaxrr.kernels import Model, run_chain
 from jaxrr.kernels.gibbs.pseudo_data import binomial_rows, polya_gamma_gibbs
 from jaxrr.random import polya_gamma, polya_gamma_sampler
-from jaxrr.runner.batches import compiled
+from jaxrr.runner.programs import jitted
 
 ROWS, SWEEPS = (2000, 5) if quick() else (200_000, 200)
 IN_SWEEP = "the draw inside the sweep"
@@ -79,7 +79,7 @@ def _any_shape_seconds(h: Array, z: Array) -> float:
 
 def _fixed_shape_seconds(h: Array, z: Array) -> float:
     keys = jax.random.split(jax.random.key(0), SWEEPS)
-    return best_seconds(lambda: compiled(_sweeps)(keys, h, z).block_until_ready(), 3) / SWEEPS
+    return best_seconds(lambda: jitted(_sweeps)(keys, h, z).block_until_ready(), 3) / SWEEPS
 
 
 def _sweeps(keys: Array, h: Array, z: Array) -> Array:

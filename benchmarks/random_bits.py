@@ -63,7 +63,8 @@ def long_page(key: Array, batch: Array) -> Array:
 def sweeps(key: Array, batch: Array) -> Array:
     """A short page from each of the seeds of successive Gibbs sweeps."""
     steps = _numbers(batch, BATCH // (8 * SHORT_PAGE))
-    return jax.vmap(lambda step: _sweep(jax.random.fold_in(key, step)))(steps)
+    seed = uniform.seeds(key)
+    return jax.vmap(lambda step: _sweep(uniform.as_key(uniform.word_page(seed, step, 2))))(steps)
 
 
 def rejection(key: Array, batch: Array) -> Array:
@@ -129,10 +130,12 @@ def _numbers(batch: int | Array, count: int) -> Array:
 
 def _sweep(key: Array) -> Array:
     rare, omega, effects = uniform.seeds(key, (3,))
+    field, slices, noise, jumps = uniform.seeds_from(effects, 4)
     seeds = [
         uniform.seeds_from(rare, 1),
-        uniform.seeds(jax.random.wrap_key_data(omega), (3,)),
-        uniform.seeds_from(effects, 4),
+        uniform.seeds(uniform.as_key(omega), (3,)),
+        uniform.seeds_from(noise, 1),
+        jnp.stack([field, slices, jumps]),
     ]
     return _side_by_side(jnp.concatenate(seeds), 0, SHORT_PAGE).T
 

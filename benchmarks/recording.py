@@ -34,7 +34,8 @@ def _store(folder: Path, name: str, rows: dict[str, dict]) -> None:
 def _setting() -> dict[str, object]:
     import jax
 
-    from jaxrr.runner.batches import cores, on_cpu
+    from jaxrr.runner.limits import cores
+    from jaxrr.runner.programs import on_cpu
 
     described = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
     found = re.search(r"model name\s*: (.*)", described)

@@ -22,7 +22,8 @@ from benchmarks.measure import (
 )
 from jaxrr import datasets
 from jaxrr.random import polya_gamma
-from jaxrr.runner.batches import cores, on_cpu
+from jaxrr.runner.batches import cores
+from jaxrr.runner.programs import on_cpu
 
 PUBLISHED = ["cross_sectional", "longitudinal"]
 MOST_GB = 3

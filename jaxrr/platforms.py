@@ -20,11 +20,42 @@ class Tuning(NamedTuple):
     polya_gamma_rows: int  # that are drawn together
     polya_gamma_chunks: int  # a chunk of jumps is those rows over this
     predicted_cells: int  # in one step of a prediction
+    unrolled: int  # steps of a short scan
+    widest_by_elements: int  # of blocks that are factorized together, without a library's call
+    widest_at_once: int  # of a block tridiagonal matrix that is factorized as a dense one
+    stored_together: int  # entries of the largest array whose draws share a store with others
+    sums_by_products: bool
+    fixed_loops: bool  # whether to do spare work, where a loop's length would depend on the data
 
 
-# A CPU's pieces stay in its cache, and an accelerator's make for few trips round any loop.
-CPU = Tuning(2**16, 2**17, 2**16 - 1, 8, 128)
-ACCELERATOR = Tuning(2**26, 2**40, 2**21, 1, 2**16)
+# A CPU's pieces stay in its cache. An accelerator's make for few launches of kernels, which cost it
+# more than their arithmetic does.
+CPU = Tuning(
+    gram_entries=2**16,
+    edge_entries=2**17,
+    polya_gamma_rows=2**16 - 1,
+    polya_gamma_chunks=8,
+    predicted_cells=128,
+    unrolled=1,
+    widest_by_elements=20,
+    widest_at_once=0,
+    stored_together=0,
+    sums_by_products=True,
+    fixed_loops=False,
+)
+ACCELERATOR = Tuning(
+    gram_entries=2**26,
+    edge_entries=2**40,
+    polya_gamma_rows=2**21,
+    polya_gamma_chunks=1,
+    predicted_cells=2**16,
+    unrolled=16,
+    widest_by_elements=2,
+    widest_at_once=512,
+    stored_together=4096,
+    sums_by_products=False,
+    fixed_loops=True,
+)
 CPU_COMPILER_OPTIONS = {
     "xla_backend_optimization_level": 1,  # compiles a sixth sooner, and runs as fast
     # Each core has its own job, so splitting small loops between threads only costs time.
@@ -74,3 +105,16 @@ def unbatched_on_cpu(function: Callable[..., Any]) -> Callable[..., Any]:
     function = jax.jit(function)
     looped = jax.custom_batching.sequential_vmap(function)
     return lambda *arguments: lax.platform_dependent(*arguments, cpu=looped, default=function)
+
+
+def short_scan(step: Callable[..., Any], first: Any, inputs: Any, reverse: bool = False) -> Any:
+    """`lax.scan` of a few small steps, which an accelerator writes out so that they can fuse."""
+    length = len(jax.tree.leaves(inputs)[0])
+    if length == 1:
+        last, outputs = step(first, jax.tree.map(lambda one: one[0], inputs))
+        return last, jax.tree.map(lambda one: one[None], outputs)
+
+    def scan(tuning: Tuning, first: Any, inputs: Any) -> Any:
+        return lax.scan(step, first, inputs, reverse=reverse, unroll=min(length, tuning.unrolled))
+
+    return tuned(scan, first, inputs)

@@ -35,6 +35,20 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker(pytest.mark.skip(reason="slow: give --slow to run it"))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _cache_of_this_run(tmp_path_factory):
+    """The workers and their subprocesses share compiled programs, and leave the user's alone."""
+    own = tmp_path_factory.getbasetemp()
+    shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+    os.environ["JAXRR_CACHE_DIR"] = str(shared / "programs")
+
+
+@pytest.fixture(autouse=True)
+def _keep_no_patched_program(request):
+    if "monkeypatch" in request.fixturenames:
+        request.getfixturevalue("monkeypatch").setenv("JAXRR_CACHE_GB", "0")
+
+
 @pytest.fixture(scope="session")
 def data_folder():
     if "JAXRR_DATA" not in os.environ:

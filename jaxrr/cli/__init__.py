@@ -4,7 +4,6 @@ import os
 import sys
 import warnings
 
-import platformdirs
 import typer
 
 from jaxrr.cli import compare, direct, fit, predict, prevalence, simulate
@@ -33,7 +32,6 @@ def _root() -> None:
 def main() -> None:
     """Run the shell, and print bad input or a lack of memory as one line."""
     # The shell owns its process, so it may set what the library leaves alone.
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", platformdirs.user_cache_dir("jaxrr"))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
     if conserve_address_space():
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Arrow's own maps 1 GB

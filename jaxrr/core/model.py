@@ -51,6 +51,10 @@ class Model:
         family: the likelihood of the answers given the linear predictor.
         times: when each wave was. It is None for a single wave.
         rows: a bound on the steps that cells reach, which saves the Gibbs sampler work.
+        common: the names of terms that are known to decide no rare answer. The Gibbs sampler
+            then leaves out their Metropolis steps, and compiles sooner.
+        most_jumps: a bound on the jumps in one draw of the Pólya-Gamma variables, as
+            `polya_gamma_sampler` takes it.
     """
 
     cells: Cells
@@ -59,6 +63,8 @@ class Model:
     family: Likelihood
     times: Float[Leaf, " wave"] | None = None
     rows: int | None = static(default=None)
+    common: tuple[str, ...] = static(default=())
+    most_jumps: int | None = static(default=None)
 
     def __post_init__(self) -> None:
         if isinstance(self.family, Likelihood):  # JAX also builds models from placeholders

@@ -14,6 +14,7 @@ from jaxrr.diagnostics.blocks import by_blocks
 from jaxrr.errors import check_level
 
 LEAST_DRAWS = 4
+FEW_LAGS = 12  # that are quicker one by one than all are by a Fourier transform
 
 
 def effective_size(draws: ArrayLike) -> np.ndarray:
@@ -94,23 +95,33 @@ def _normal_scores(total: int) -> np.ndarray:
     return special.ndtri((ranks - 3 / 8) / (total + 1 / 4)).astype(np.float32)
 
 
+def _order(rows: np.ndarray) -> np.ndarray:
+    """`argsort`, several times faster: each place rides in the last bits of its value."""
+    total = rows.shape[1]
+    mask = (1 << total.bit_length()) - 1
+    bits = (keys := rows.astype(np.float64)).view(np.int64)
+    bits &= ~mask
+    bits |= np.arange(total)
+    keys.sort()
+    bits &= mask
+    return np.minimum(bits, total - 1, out=bits)  # a value that is not finite loses its place
+
+
 def _rank(halves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each parameter's sorted draws, and the normal score of each draw's rank."""
     pooled = _pooled(halves)
     count, total = pooled.shape
-    order = (np.argsort(pooled) + total * np.arange(count)[:, None]).ravel()
-    ordered = pooled.ravel()[order]
-    places = np.tile(2 * np.arange(total), count)
+    order = _order(pooled)
+    order += total * np.arange(count)[:, None]
+    ordered, scores = pooled.take(order).ravel(), np.empty(count * total, np.float32)
+    scores[order] = _normal_scores(total)[::2]
     tied = np.flatnonzero(ordered[1:] == ordered[:-1]) + 1
     tied = tied[tied % total > 0]
     if len(tied):
         starts = np.flatnonzero(np.diff(tied, prepend=-1) > 1)
-        lengths = np.diff(starts, append=len(tied))
-        firsts = tied[starts] - 1
-        places[firsts] += lengths
-        places[tied] = np.repeat(places[firsts], lengths)
-    scores = np.empty(count * total, np.float32)
-    scores[order] = _normal_scores(total)[places]
+        firsts, lengths = tied[starts] - 1, np.diff(starts, append=len(tied))
+        shared = _normal_scores(total)[2 * (firsts % total) + lengths]
+        scores[order.take(firsts)], scores[order.take(tied)] = shared, np.repeat(shared, lengths)
     return ordered.reshape(pooled.shape), scores.reshape(halves.shape)
 
 
@@ -122,14 +133,11 @@ def _least_size(halves: np.ndarray, ordered: np.ndarray, scores: np.ndarray) -> 
     return np.fmin.reduce(sizes)
 
 
-def _size(chains: np.ndarray) -> np.ndarray:
-    """Effective size by Geyer's initial monotone sequence."""
+def _size(chains: np.ndarray, most_lags: float = FEW_LAGS) -> np.ndarray:
+    """Effective size by Geyer's initial monotone sequence, which usually ends within few lags."""
     _, count, length = chains.shape
-    means = chains.mean(2, keepdims=True)
-    padded = fft.next_fast_len(2 * length, real=True)
-    spectrum = fft.rfft(chains - means, padded)
-    power = (spectrum.real**2 + spectrum.imag**2).mean(1)
-    covariance = fft.irfft(power, padded)[:, : 2 * max((length - 1) // 2, 1)] / length
+    means, every_lag = chains.mean(2, keepdims=True), 2 * max((length - 1) // 2, 1)
+    covariance = _autocovariance(chains - means, lags := int(min(every_lag, most_lags)))
     within = covariance[:, :1] * length / (length - 1)
     correlation = 1 - (within - covariance) / (covariance[:, :1] + means.var(1, ddof=1))
     correlation[:, 0] = 1
@@ -138,7 +146,21 @@ def _size(chains: np.ndarray) -> np.ndarray:
     total = (np.minimum.accumulate(pairs[:, :-1], axis=1) * kept).sum(1)
     leftover = np.maximum(correlation[np.arange(len(pairs)), 2 * kept.sum(1)], 0)
     time = np.maximum(2 * total - 1 + leftover, 1 / np.log10(count * length))
-    return np.where(np.isfinite(pairs[:, 0]), count * length / time, np.nan)
+    sizes = np.where(np.isfinite(pairs[:, 0]), count * length / time, np.nan)
+    if lags < every_lag and (unfinished := kept[:, -1]).any():
+        sizes[unfinished] = _size(chains[unfinished], np.inf)
+    return sizes
+
+
+def _autocovariance(deviations: np.ndarray, lags: int) -> np.ndarray:
+    """[parameter, lag], averaged over the chains."""
+    length = deviations.shape[2]
+    if lags <= FEW_LAGS:
+        sums = [np.vecdot(deviations[..., : length - k], deviations[..., k:]) for k in range(lags)]
+        return np.stack(sums, axis=2).mean(1) / length
+    padded = fft.next_fast_len(2 * length, real=True)
+    spectrum = fft.rfft(deviations, padded)
+    return fft.irfft((spectrum.real**2 + spectrum.imag**2).mean(1), padded)[:, :lags] / length
 
 
 def _worst_r_hat(halves: np.ndarray, ordered: np.ndarray, scores: np.ndarray) -> np.ndarray:

@@ -89,15 +89,16 @@ def unbounded(model: Model, hypers: dict[str, Hyper]) -> dict[str, Hyper]:
             for name, prior in priors.items()
         }
         for owner, priors in model.hyperpriors.items()
+        if owner in hypers
     }
 
 
 def bounded(model: Model, logits: dict[str, Hyper]) -> tuple[dict[str, Hyper], Scalar]:
     """The inverse of `unbounded`, and the log prior density of the logits."""
-    hypers: dict[str, Hyper] = {owner: {} for owner in model.hyperpriors}
-    density = jnp.zeros((), model.dtype)
-    for owner, priors in model.hyperpriors.items():
-        for name, prior in priors.items():
+    hypers: dict[str, Hyper] = {owner: {} for owner in logits}
+    density, priors = jnp.zeros((), model.dtype), model.hyperpriors
+    for owner in logits:
+        for name, prior in priors[owner].items():
             logit = logits[owner][name]
             unit = jax.nn.sigmoid(logit)
             hypers[owner][name] = prior.from_unit(unit).astype(model.dtype)

@@ -1,17 +1,18 @@
 """Cholesky factors of dense blocks, with derivatives that need no further call to LAPACK."""
 
+import functools
 from collections.abc import Callable
-from functools import reduce
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float
 
-from jaxrr.platforms import map_or_vmap, unbatched_on_cpu
+from jaxrr.platforms import Tuning, map_or_vmap, short_scan, tuned, unbatched_on_cpu
 
-SMALL = 4  # blocks up to this wide are factorized element by element, all at once
+SMALL = 4  # an axis up to this long is summed term by term
 
 
 def product(spec: str, *arrays: Array) -> Array:
@@ -19,10 +20,21 @@ def product(spec: str, *arrays: Array) -> Array:
     return jnp.einsum(spec, *arrays, precision="highest")
 
 
+def cross_product(first: Array, second: Array) -> Array:
+    """first'·second, where all axes but the last are rows. As one axis, a CPU copies them less."""
+    return product("ra,rb->ab", *(lax.collapse(one, 0, -1) for one in (first, second)))
+
+
 def total(array: Array, axis: int) -> Array:
-    """`sum`, as a product with ones. On a CPU, XLA sums all but the last axis many times slower."""
+    """`sum`, which a CPU does as a product with ones: it is slow over any but the last axis."""
     if array.shape[axis] <= SMALL:
-        return reduce(jnp.add, jnp.unstack(array, axis=axis))
+        return functools.reduce(jnp.add, jnp.unstack(array, axis=axis))
+    return tuned(functools.partial(_total, axis=axis), array)
+
+
+def _total(tuning: Tuning, array: Array, axis: int) -> Array:
+    if not tuning.sums_by_products:
+        return array.sum(axis)
     ones = lax.optimization_barrier(jnp.ones(array.shape[axis], array.dtype))
     return jnp.tensordot(ones, array, (0, axis), precision="highest")
 
@@ -71,26 +83,39 @@ def inverse_root(matrix: Float[Array, "width width"]) -> Float[Array, "width wid
 
 
 def small_inverse_roots(matrices: Float[Array, "width width *batch"]) -> Array:
-    """`inverse_root` of many matrices, whose own axes come first, by Gaussian elimination."""
-    width = len(matrices)
-    identity = jnp.eye(width, dtype=matrices.dtype).reshape(
-        width, width, *[1] * (matrices.ndim - 2)
+    """`inverse_root` of many matrices, whose own axes come first, by Gaussian elimination.
+
+    One array holds both what is left to eliminate and, before those columns, the inverse so far.
+    """
+    width, batch = len(matrices), (1,) * (matrices.ndim - 2)
+    if width == 1:
+        return lax.rsqrt(matrices)
+    rows, columns = (
+        one.reshape(*one.shape, *batch) for one in np.indices((width, width), np.int32, sparse=True)
     )
-    left, right, rows = matrices, jnp.broadcast_to(identity, matrices.shape), []
-    for _ in range(width):
-        scale = lax.rsqrt(left[:1, 0])
-        column = left[1:, 0] * scale
-        rows.append(right[0] * scale)
-        left = left[1:, 1:] - column[:, None] * column[None]
-        right = right[1:] - column[:, None] * rows[-1][None]
-    return jnp.stack(rows)
+
+    def eliminate(matrices: Array, at: Array) -> tuple[Array, None]:
+        row, column = (lax.dynamic_slice_in_dim(matrices, at, 1, axis) for axis in (0, 1))
+        pivot = lax.dynamic_slice_in_dim(column, at, 1)
+        row = jnp.where(columns < at, row, jnp.where(columns == at, 1, column.swapaxes(0, 1)))
+        cleared = jnp.where(columns == at, 0, matrices) - column * (row / pivot)
+        return jnp.where(rows > at, cleared, matrices), None
+
+    done = short_scan(eliminate, matrices, np.arange(width - 1, dtype=np.int32))[0]
+    pivots = jnp.moveaxis(jnp.diagonal(done), -1, 0)[:, None]
+    return jnp.where(columns < rows, done, (columns == rows).astype(done.dtype)) * lax.rsqrt(pivots)
 
 
+@_by_products
 def each_inverse_root(blocks: Float[Array, "block width width"]) -> Array:
     """`inverse_root` of each block."""
-    if blocks.shape[1] <= SMALL:
+
+    def roots(tuning: Tuning, blocks: Array) -> Array:
+        if blocks.shape[1] > tuning.widest_by_elements:
+            return map_or_vmap(inverse_root, blocks)
         return jnp.moveaxis(small_inverse_roots(jnp.moveaxis(blocks, 0, -1)), -1, 0)
-    return _by_products(lambda blocks: map_or_vmap(inverse_root, blocks))(blocks)
+
+    return lax.rsqrt(blocks) if blocks.shape[1] == 1 else tuned(roots, blocks)
 
 
 def solve(lower: Array, right: Array, transposed: bool = False) -> Array:
@@ -100,8 +125,8 @@ def solve(lower: Array, right: Array, transposed: bool = False) -> Array:
 
 @unbatched_on_cpu
 def mean_plus(precision: Array, linear: Array, white_noise: Array) -> Array:
-    """For a dense precision: precision⁻¹·linear, plus the noise that `white_noise` stands for."""
-    root = cholesky(precision)
+    """For a symmetric precision: precision⁻¹·linear, plus the noise `white_noise` stands for."""
+    root = cholesky(precision.T)  # which is in LAPACK's order already
     return solve(root, solve(root, linear) + white_noise, transposed=True)
 
 
@@ -110,38 +135,60 @@ def eliminate_in_turn(blocks: Array, ties: Array, right: Array) -> tuple[Array, 
 
     Args:
         blocks: [block, width, width] on its diagonal.
-        ties: of each block with the next, as [block, width, width], or only their diagonals.
+        ties: the blocks below the diagonal, as [block, width, width], or only their diagonals.
         right: [block, width, column].
 
     Returns:
-        The inverses of L's diagonal blocks, the blocks of L' beside its diagonal, and L⁻¹·right.
+        The inverses of L's diagonal blocks, the blocks of L below its diagonal, and L⁻¹·right.
     """
-    width = blocks.shape[1]
 
-    def forward(taken: Array, block: tuple[Array, Array, Array]) -> tuple[Array, tuple]:
+    def eliminate(tuning: Tuning, *parts: Array) -> tuple[Array, Array, Array]:
+        at_once = blocks[..., 0].size <= tuning.widest_at_once
+        return (_eliminate_at_once if at_once else _eliminate_each)(*parts)
+
+    return tuned(eliminate, blocks, ties, right)
+
+
+def _eliminate_at_once(blocks: Array, ties: Array, right: Array) -> tuple[Array, Array, Array]:
+    count, width, _ = blocks.shape
+    identity, at = np.eye(width, dtype=blocks.dtype)[None], np.arange(count)
+    ties = ties if ties.ndim == 3 else ties[..., None] * identity
+    rows_below = np.subtract.outer(at, at)[:, None, :, None]
+    dense = jnp.where(rows_below == 1, ties.swapaxes(0, 1)[None], 0)
+    dense = jnp.where(rows_below == 0, blocks[:, :, None], dense)
+    root = cholesky(dense.reshape(count * width, -1))
+    white = solve(root, lax.collapse(right, 0, 2)).reshape(right.shape)
+    root = root.reshape(dense.shape)
+    links = root.at[at + 1, :, at].get(mode="fill", fill_value=0)
+    return jax.vmap(_inverted)(root[at, :, at]), links, white
+
+
+def _eliminate_each(blocks: Array, ties: Array, right: Array) -> tuple[Array, Array, Array]:
+    def forward(taken: tuple[Array, Array], block: tuple[Array, ...]) -> tuple[tuple, tuple]:
         diagonal, to_next, right = block
-        inverse = inverse_root(diagonal - taken[:, :width])
-        right = product("ij,jb->ib", inverse, right - taken[:, width:])
+        inverse = inverse_root(diagonal - taken[0])
+        right = product("ij,jb->ib", inverse, right - taken[1])
+        # These are blocks of L and not of L', since a CPU is slow to sum over first axes.
         if to_next.ndim == 1:
-            # Making link' afresh keeps a CPU off its slow product with a transposed matrix.
-            link, turned = inverse * to_next[None], to_next[:, None] * inverse.T
+            link = to_next[:, None] * inverse.T
         else:
-            turned = (link := product("ij,jk->ik", inverse, to_next)).T
-        return product("ai,ib->ab", turned, jnp.hstack([link, right])), (inverse, link, right)
+            link = product("aj,ij->ai", to_next, inverse)
+        taken = product("ai,bi->ab", link, link), product("ai,ib->ab", link, right)
+        return taken, (inverse, link, right)
 
-    nothing = jnp.zeros((width, width + right.shape[2]), blocks.dtype)
+    nothing = jnp.zeros_like(blocks[0]), jnp.zeros_like(right[0])
     return lax.scan(forward, nothing, (blocks, ties, right))[1]
 
 
 def substitute_in_turn(inverses: Array, links: Array, white: Array) -> Float[Array, "block width"]:
     """L'⁻¹·white, for the parts of L that `eliminate_in_turn` gives."""
 
-    def back(later: Array, block: tuple[Array, Array, Array]) -> tuple[Array, Array]:
-        inverse, link, right = block
-        solved = product("i,ij->j", right - product("ij,j->i", link, later), inverse)
+    def back(later: Array, block: tuple[Array, Array]) -> tuple[Array, Array]:
+        solved = block[0] - product("j,ji->i", later, block[1])
         return solved, solved
 
-    return lax.scan(back, jnp.zeros_like(white[0]), (inverses, links, white), reverse=True)[1]
+    steps = product("ni,nij->nj", white, inverses), product("nki,nij->nkj", links, inverses)
+    return short_scan(back, jnp.zeros_like(white[0]), steps, reverse=True)[1]
 
 
 def log_root(inverses: Float[Array, "block width width"]) -> Float[Array, ""]:

@@ -33,13 +33,16 @@ class DesignMatrix:
     def __init__(
         self, model: Model, step: Int[Array, " row"] | None = None, cell: Array | None = None
     ) -> None:
+        self._given = step, cell
         if step is None:
-            step, cell = jnp.indices((model.steps, model.cells.counts.shape[1])).reshape(2, -1)
-        self.model, self.step, self.cell, self.rows = model, step, cell, len(step)
+            step = jnp.indices((model.steps, model.cells.counts.shape[1]))[0].ravel()
+        self.model, self.rows = model, len(step)
         self.sizes: dict[Hashable, int] = {name: one.levels for name, one in model.factors.items()}
         self.sizes |= {WAVE: model.waves, STEP: model.steps, None: 1}
+        by_cell = {name: jnp.asarray(one, jnp.int32) for name, one in model.cells.index.items()}
         self.index: dict = {
-            k: jnp.asarray(one, jnp.int32)[cell] for k, one in model.cells.index.items()
+            name: jnp.tile(one, model.steps) if cell is None else take(one, cell)
+            for name, one in by_cell.items()
         }
         self.index[STEP] = step.astype(jnp.int32)
         for name, factor in model.factors.items():
@@ -50,7 +53,7 @@ class DesignMatrix:
 
     def for_model(self, model: Model) -> "DesignMatrix":
         """The same rows, with the columns of another model of the same cells."""
-        return DesignMatrix(model, self.step, self.cell)
+        return DesignMatrix(model, *self._given)
 
     def flat_index(self, axes: Sequence[Hashable]) -> Int[Array, " row"]:
         """Each row's place in a table with these axes."""

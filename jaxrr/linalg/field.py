@@ -22,7 +22,7 @@ class Bands(NamedTuple):
     """A graph's precision in dense blocks, and the way from its areas to their places."""
 
     blocks: Float[Array, "band place place"]
-    ties: Float[Array, "band place place"]  # of each band with the next
+    ties: Float[Array, "band place place"]  # of the next band with each
     areas: Int[Array, "band place"]  # −1 for padding
     places: Int[Array, " area"]  # in the flattened bands
     part: Int[Array, "band place"]  # past the last for an island
@@ -42,7 +42,7 @@ class Bands(NamedTuple):
         rows = rows.at[places, places % width].add(diagonal / 2).reshape(bands, width, 2 * width)
         upper, part = rows[..., :width], jnp.asarray(graph.part)
         sizes = jnp.bincount(part, length=graph.parts)
-        return cls(upper + upper.mT, rows[..., width:], areas, places, part[areas], sizes)
+        return cls(upper + upper.mT, rows[..., width:].mT, areas, places, part[areas], sizes)
 
     def arrange(self, by_area: Array, fill: float = 0) -> Banded:
         """In the order of the bands, with `fill` for the padding."""

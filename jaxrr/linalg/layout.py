@@ -8,7 +8,6 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
@@ -20,7 +19,7 @@ from jaxrr.core.terms import Term
 from jaxrr.linalg.field import Bands
 from jaxrr.linalg.gram import Gram, Piece, Side, parts, pieces
 from jaxrr.linalg.plan import Plan, Stage
-from jaxrr.linalg.solver import Precision, StageRows, Tree, Vector, split
+from jaxrr.linalg.solver import Parts, Precision, StageRows, Tree
 
 
 class _Place(NamedTuple):
@@ -104,32 +103,26 @@ class Layout(Plan):
             return effects
         return take(effects, (..., nesting.parents * slots + nesting.slots))
 
-    def _parts(self, effects: Mapping[str, Effects]) -> list[Array]:
-        """Each stage's part of a vector, and last the border's."""
+    def pack(self, effects: Mapping[str, Effects]) -> Parts:
+        """The effects as the solver's vector. Each term's need only broadcast to its shape."""
         found = [[jnp.zeros((stage.blocks, 0), self.model.dtype)] for stage in self._all]
         for term in self.model.terms:
             found[self._places[term.name].stage].append(self._by_block(effects[term.name], term))
         *local, border = (jnp.concatenate(one, axis=1) for one in found)
         return [*local, border[0]]
 
-    def pack(self, effects: Mapping[str, Effects]) -> Vector:
-        """The effects as one vector. Each term's need only broadcast to its shape."""
-        return jnp.concatenate([part.ravel() for part in self._parts(effects)])
-
-    def read(self, vector: Vector, term: Term) -> Effects:
+    def read(self, vector: Parts, term: Term) -> Effects:
         """One term's effects, from such a vector."""
         stage, span, *_ = self._places[term.name]
-        ends = list(itertools.accumulate(one.blocks * one.width for one in self.stages))
-        part = jnp.split(vector, ends)[stage].reshape(self._all[stage].blocks, -1)
-        return self._by_term(part[:, span], term)
+        return self._by_term(vector[stage][..., span], term)
 
-    def unpack(self, vector: Vector) -> dict[str, Effects]:
+    def unpack(self, vector: Parts) -> dict[str, Effects]:
         """The inverse of `pack`."""
         return {term.name: self.read(vector, term) for term in self.model.terms}
 
     def from_others(self, matrix: Precision, effects: dict[str, Effects], term: Term) -> Effects:
         """The term's rows of matrix·effects, without what its own effects add."""
-        others = self._parts(effects | {term.name: jnp.zeros((), self.model.dtype)})
+        others = self.pack(effects | {term.name: jnp.zeros((), self.model.dtype)})
         stage, span, *_ = self._places[term.name]
         return self._by_term(matrix.rows_times(self.tree, stage, span, others), term)
 
@@ -212,8 +205,8 @@ class Layout(Plan):
         bands = {
             k: k in priors and priors[k].bands(shape) or none for k, shape in self.shapes.items()
         }
-        diagonals, links = (self._parts({k: one[i] for k, one in bands.items()}) for i in (0, 1))
-        real = self._parts(dict.fromkeys(self.shapes, jnp.ones((), self.model.dtype)))
+        diagonals, links = (self.pack({k: one[i] for k, one in bands.items()}) for i in (0, 1))
+        real = self.pack(dict.fromkeys(self.shapes, jnp.ones((), self.model.dtype)))
 
         def add(matrix: Array, stage: int) -> Array:
             own, width = self._effects(stage), matrix.shape[-1]
@@ -223,7 +216,9 @@ class Layout(Plan):
             lead = (1,) * (matrix.ndim - 2)
             diagonal, follows = (x.reshape(lead + x.shape) for x in (np.eye(width) > 0, follows))
             matrix += jnp.where(diagonal, diagonals[stage][..., None], 0)
-            matrix += jnp.where(follows, links[stage][..., None], 0)
+            if follows.any():
+                below = jnp.where(follows, links[stage][..., None], 0)
+                matrix += below + below.mT
             places = {k: one for k, one in self._places.items() if one.stage == stage}
             for name, (_, span, shape, _) in places.items():
                 if name in priors and (across := priors[name].across_slopes()) is not None:
@@ -250,9 +245,3 @@ class Layout(Plan):
         return Precision(
             tuple(stages), add(likelihood.corner, len(stages)), links[0] if linked else None
         )
-
-    def times(self, matrix: Precision, vector: Vector) -> Vector:
-        """matrix·vector, for a matrix that is complete and has no links."""
-        parts = split(vector, matrix.stages)
-        rows = [matrix.rows_times(self.tree, at, slice(None), parts) for at in range(len(parts))]
-        return jnp.concatenate(jax.tree.map(jnp.ravel, rows))

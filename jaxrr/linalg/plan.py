@@ -13,11 +13,12 @@ from typing import NamedTuple
 from jaxrr.core.factors import WAVE
 from jaxrr.core.model import Model
 from jaxrr.core.terms import Term
-from jaxrr.linalg.cholesky import SMALL
 from jaxrr.linalg.systems import systems
+from jaxrr.platforms import CPU
 
 # Costs, in multiplications.
 LAPACK_CALL = 2e4
+BY_ELEMENTS = 6  # for each entry and step, where small blocks are factorized together
 STAGE = 1e5  # of any stage, which lengthens the program
 ENTRY = 20  # of reading one entry of the precision
 ROW = 300  # of a pass over one row
@@ -142,7 +143,8 @@ class Plan:
         total = above**3 / 2 + ENTRY * above**2
         for along, count, width, _ in reversed(stages):
             inside = (2 if along == WAVE else 1 / 3) * width**3
-            inside += LAPACK_CALL * (width > SMALL or along == WAVE)
+            together = width <= CPU.widest_by_elements and along != WAVE
+            inside += min(LAPACK_CALL, BY_ELEMENTS * width**3) if together else LAPACK_CALL
             total += STAGE + count * (inside + width * (width + above) * (above + ENTRY))
             above += width
         if self.field is not None and (graph := self.field.prior.graph) is not None:

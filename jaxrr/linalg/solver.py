@@ -1,11 +1,11 @@
 """Gaussians whose precision has the pattern of a `Plan`: stages of blocks, a field and a border.
 
 A block is tied to one block of each later stage, its parent there, and to the border. Eliminating
-a stage therefore fills in nothing. Vectors are flat: each stage's blocks in order, then the border.
+a stage therefore fills in nothing. A vector is held in the same parts, since joining them
+costs a CPU more than the work on them does.
 """
 
 import itertools
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from jaxtyping import Array, Float, Int
 from jaxrr.core.model import take
 from jaxrr.linalg.cholesky import (
     cholesky,
+    cross_product,
     each_inverse_root,
     eliminate_in_turn,
     log_root,
@@ -29,6 +30,7 @@ from jaxrr.platforms import Tuning, tuned
 
 Vector = Float[Array, " effect"]
 Local = Float[Array, "block width"]
+Parts = list[Array]  # of a vector: each stage's, as [block, width], and last the border's
 
 
 class Tree(NamedTuple):
@@ -78,14 +80,6 @@ class Precision(NamedTuple):
         return total
 
 
-def split(vector: Vector, stages: Sequence[StageRows]) -> list[Array]:
-    """Each stage's part of a vector, as [block, width], and last the border's."""
-    shapes = [stage.blocks.shape[:2] for stage in stages]
-    ends = list(itertools.accumulate(map(math.prod, shapes)))
-    *local, border = jnp.split(vector, ends)
-    return [*(part.reshape(shape) for part, shape in zip(local, shapes, strict=True)), border]
-
-
 def _from_above(rows: StageRows, parents: Sequence[tuple], above: Sequence[Array]) -> Local:
     """The rows' ties and edge, times the parts of the later stages and the border."""
     total = product("nib,b->ni", rows.edge, above[-1])
@@ -108,7 +102,7 @@ class Eliminated(NamedTuple):
     """
 
     stages: tuple[StageRows, ...]
-    links: Float[Array, "block width width"] | None  # in L', between a wave's block and the next
+    links: Float[Array, "block width width"] | None  # in L, between the next wave's block and each
     white_means: tuple[Local, ...]  # the stages' parts of L⁻¹·linear
     field: tuple[Array, Array, Array] | None  # its diagonal, edge and linear term on the margin
     corner: Float[Array, "border border"]  # the border's precision on the margin
@@ -118,11 +112,11 @@ class Eliminated(NamedTuple):
         """The margin of the border alone, and the field given the border."""
         assert tree.bands is not None and self.field is not None
         field = eliminate_field(tree.bands, variance.reshape(()), *self.field)
-        corner = self.corner - product("nia,nib->ab", field.edge, field.edge)
+        corner = self.corner - cross_product(field.edge, field.edge)
         linear = self.linear - product("ni,nib->b", field.white_mean, field.edge)
         return self._replace(field=None, corner=corner, linear=linear), field
 
-    def given(self, tree: Tree, white: Sequence[Local], above: Sequence[Array]) -> Vector:
+    def given(self, tree: Tree, white: Sequence[Local], above: Sequence[Array]) -> Parts:
         """The vector that has these field and border, and whose blocks L' turns into `white`."""
         parts = list(above)
         for at in reversed(range(len(self.stages))):
@@ -132,12 +126,12 @@ class Eliminated(NamedTuple):
                 parts.insert(0, product("ni,nij->nj", right, stage.blocks))
             else:
                 parts.insert(0, substitute_in_turn(stage.blocks, self.links, right))
-        return jnp.concatenate([part.ravel() for part in parts])
+        return parts
 
 
-def eliminate(tree: Tree, precision: Precision, linear: Vector) -> Eliminated:
+def eliminate(tree: Tree, precision: Precision, linear: Parts) -> Eliminated:
     """Integrate the blocks out of N(precision⁻¹·linear, precision⁻¹), from the leaves up."""
-    *local, border = split(linear, precision.stages)
+    *local, border = linear
     stages, corner, links, means = list(precision.stages), precision.corner, None, []
     for at, parents in enumerate(tree.parents):
         blocks, ties, edge = stages[at]
@@ -150,7 +144,7 @@ def eliminate(tree: Tree, precision: Precision, linear: Vector) -> Eliminated:
             to_next = jnp.roll(precision.links, -1, axis=0)
             inverses, links, right = eliminate_in_turn(blocks, to_next, right)
             edge, mean = right[..., :-1], right[..., -1]
-            taken = product("nia,nib->ab", edge, edge)
+            taken = cross_product(edge, edge)
         ties = tuple(product("nij,njb->nib", inverses, one) for one in ties)
         stages[at], corner = StageRows(inverses, ties, edge), corner - taken
         border -= product("ni,nib->b", mean, edge)
@@ -180,7 +174,7 @@ def _whitened_edge(tuning: Tuning, inverses: Array, edge: Array) -> tuple[Array,
     groups = edge.size // tuning.edge_entries
     if groups < 4:
         white = product("nij,njb->nib", inverses, edge)
-        return white, product("nia,nib->ab", white, white)
+        return white, cross_product(white, white)
     size = -(-len(edge) // groups)
 
     def whiten(group: Array, done: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -189,7 +183,7 @@ def _whitened_edge(tuning: Tuning, inverses: Array, edge: Array) -> tuple[Array,
         own = (lax.dynamic_slice_in_dim(whole, start, size) for whole in (inverses, edge))
         white = product("nij,njb->nib", *own)
         fresh = jnp.where((start + jnp.arange(size) >= group * size)[:, None, None], white, 0)
-        taken = done[1] + product("nia,nib->ab", fresh, white)
+        taken = done[1] + cross_product(fresh, white)
         return lax.dynamic_update_slice_in_dim(done[0], white, start, 0), taken
 
     nothing = jnp.zeros_like(edge), jnp.zeros((edge.shape[2],) * 2, edge.dtype)
@@ -206,14 +200,14 @@ class Solution(NamedTuple):
         unused: the standard normals that a field's constraint left without effect.
     """
 
-    draw: Vector
+    draw: Parts
     log_root: Float[Array, ""]
     gain: Float[Array, ""]
     unused: Float[Array, " part"]
 
 
 def solve_gaussian(
-    tree: Tree, precision: Precision, linear: Vector, white: Vector, variance: Array | None = None
+    tree: Tree, precision: Precision, linear: Parts, white: Parts, variance: Array | None = None
 ) -> Solution:
     """Turn standard normals into a draw from N(precision⁻¹·linear, precision⁻¹).
 
@@ -222,9 +216,9 @@ def solve_gaussian(
         white: the standard normals. Zeros give the mean.
         variance: the field's, if there is one.
     """
-    margin, (*noise, border) = eliminate(tree, precision, linear), split(white, precision.stages)
+    margin, (*noise, border) = eliminate(tree, precision, linear), white
     roots = [log_root(stage.blocks) for stage in margin.stages]
-    means, above, unused = list(margin.white_means), [], jnp.zeros(0, linear.dtype)
+    means, above, unused = list(margin.white_means), [], jnp.zeros(0, border.dtype)
     if tree.bands is not None and variance is not None:
         margin, field = margin.without_field(tree, variance)
     corner = cholesky(margin.corner)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
@@ -67,13 +68,17 @@ def polya_gamma(
     return polya_gamma_sampler(h.ravel())(key, z.ravel()).reshape(h.shape)
 
 
-def polya_gamma_sampler(h: ArrayLike) -> Callable[[Array, ArrayLike], Array]:
+def polya_gamma_sampler(
+    h: ArrayLike, most_jumps: int | None = None
+) -> Callable[[Array, ArrayLike], Array]:
     """Build a function that draws PG(h, z) many times for one fixed vector h.
 
     The work that depends only on h is done here, so call this outside any loop over sweeps.
 
     Args:
         h: The vector of shape parameters, which may be traced. Its float type is that of the draws.
+        most_jumps: A bound from `jumps_bound`. An accelerator then has no loop whose length depends
+            on the draws, and so never waits for its host. A bound that is too low gives NaN there.
 
     Returns:
         A function `draw(key, z)` that gives `polya_gamma(key, h, z)` for a JAX random key and tilts
@@ -91,9 +96,23 @@ def polya_gamma_sampler(h: ArrayLike) -> Callable[[Array, ArrayLike], Array]:
     blocks = _prepare(h)
 
     def draw(key: Array, z: ArrayLike) -> Array:
-        return _draw(key, blocks, jnp.broadcast_to(jnp.asarray(z, h.dtype), h.shape))
+        return _draw(key, blocks, jnp.broadcast_to(jnp.asarray(z, h.dtype), h.shape), most_jumps)
 
     return draw
+
+
+def jumps_bound(h: np.ndarray) -> int:
+    """Bound the jumps that one draw proposes, so that the chance of more is below 10⁻¹⁵.
+
+    Args:
+        h: The shape parameters, as a NumPy array.
+
+    Returns:
+        The bound, as `polya_gamma_sampler` takes it.
+    """
+    # Rounding the rows up to whole slots lengthens the line by a fifth at most.
+    mean = 1.2 * (h[h <= LEAST_SHAPE].sum() + min(h[h > LEAST_SHAPE].sum(), h.size))
+    return math.ceil(mean + 8 * math.sqrt(mean) + 32)
 
 
 def _float_type(dtype: DTypeLike) -> DTypeLike:
@@ -109,6 +128,8 @@ def _in_blocks(tuning: Tuning, values: Array) -> Array:
 
 
 def _each_block(function: Callable[..., Any], *arguments: Any) -> Any:
+    if len(jax.tree.leaves(arguments)[0]) == 1:  # which a loop would only copy
+        return jax.tree.map(lambda x: x[None], function(*jax.tree.map(lambda x: x[0], arguments)))
     return lax.map(lambda block: function(*block), arguments)
 
 
@@ -131,21 +152,26 @@ def _prepare_block(h: Array) -> Block:
     return Block(h, use_series, lay_out(jnp.where(exact, h, 0)))
 
 
-@jax.jit
-def _draw(key: Array, prepared: dict[Tuning, Block], z: Array) -> Array:
-    return tuned(_draw_blocks, key, *_without_derivative((prepared, z)))
+@functools.partial(jax.jit, static_argnums=3)
+def _draw(key: Array, prepared: dict[Tuning, Block], z: Array, most_jumps: int | None) -> Array:
+    draw = functools.partial(_draw_blocks, most_jumps=most_jumps)
+    return tuned(draw, key, *_without_derivative((prepared, z)))
 
 
-def _draw_blocks(tuning: Tuning, key: Array, prepared: dict[Tuning, Block], z: Array) -> Array:
+def _draw_blocks(
+    tuning: Tuning, key: Array, prepared: dict[Tuning, Block], z: Array, most_jumps: int | None
+) -> Array:
     blocks = prepared[tuning]
     count, rows = blocks.h.shape
     chunk = max(rows / tuning.polya_gamma_chunks, min(rows / 2, SHORT_CHUNK))
-    draw = functools.partial(_draw_block, chunk=16 * math.ceil(chunk / 16))
+    chunk = 16 * math.ceil(chunk / 16)
+    passes = math.ceil(most_jumps / chunk) if most_jumps and tuning.fixed_loops else None
+    draw = functools.partial(_draw_block, chunk=chunk, passes=passes)
     draws = _each_block(draw, seeds(key, (count, 3)), blocks, _in_blocks(tuning, z))
     return draws.ravel()[: z.size]
 
 
-def _draw_block(seed: Array, block: Block, z: Array, chunk: int) -> Array:
+def _draw_block(seed: Array, block: Block, z: Array, chunk: int, passes: int | None) -> Array:
     h, row_seed = block.h, seed[2]
     root = normal_page(row_seed, 0, h.size, h.dtype)
     side = functools.partial(uniform, row_seed, 2, h.size, h.dtype)
@@ -163,7 +189,7 @@ def _draw_block(seed: Array, block: Block, z: Array, chunk: int) -> Array:
     # A block with no exact rows starts from 0, or from NaN where h or z is bad.
     draws = lax.cond(block.line.slots > 0, exact, lambda: jnp.abs(0 * root * h * z))
     draws = lax.cond(block.use_series, with_series, lambda draws: draws, draws)
-    return add_jumps(seed[:2], block.line, z, draws, chunk)
+    return add_jumps(seed[:2], block.line, z, draws, chunk, passes)
 
 
 def _scale(z: Array) -> Array:

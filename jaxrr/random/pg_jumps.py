@@ -21,6 +21,7 @@ ENVELOPE = 0.983  # proposals for each unit of h; `jump` needs at least 0.98273
 SLOTS_PER_ROW = 6  # more waste fewer proposals, but take longer to lay out
 PAGES_PER_CHUNK = 3
 LANES = 32
+MOST_UNROLLED = 6  # passes
 UNCHECKED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 
@@ -61,7 +62,9 @@ def _occupied_line(h: Array) -> Line:
     return Line(owners, h / (width * jnp.maximum(counts, 1)), ends[-1], ENVELOPE * width)
 
 
-def add_jumps(seed: Array, line: Line, z: Array, totals: Array, chunk: int) -> Array:
+def add_jumps(
+    seed: Array, line: Line, z: Array, totals: Array, chunk: int, passes: int | None = None
+) -> Array:
     """Draw each row's jumps by thinning one Poisson process, and add them to its total.
 
     Args:
@@ -71,9 +74,10 @@ def add_jumps(seed: Array, line: Line, z: Array, totals: Array, chunk: int) -> A
         z: The tilt of each row.
         totals: The value of each row before its jumps.
         chunk: The number of proposals in each pass of the loop.
+        passes: A fixed number of passes. By default the loop runs until the line ends.
 
     Returns:
-        `totals` plus the sum of each row's accepted jumps.
+        `totals` plus the sum of each row's accepted jumps, or NaN if the passes were too few.
     """
     # Places are whole numbers of ticks, since a float32 would favour some slots over others.
     tick_bits = 31 - line.owners.size.bit_length()
@@ -105,7 +109,13 @@ def add_jumps(seed: Array, line: Line, z: Array, totals: Array, chunk: int) -> A
 
     zero = jnp.zeros_like(totals, jnp.uint32, shape=())  # under shard_map it varies as totals do
     initial: tuple[Array, ...] = (zero, zero, words(zero), totals)
-    return lax.while_loop(lambda carry: carry[1] < end, add_chunk, initial)[-1]
+    if passes is None:
+        return lax.while_loop(lambda carry: carry[1] < end, add_chunk, initial)[-1]
+    unroll = min(passes, MOST_UNROLLED)
+    _, reached, _, totals = lax.fori_loop(
+        0, passes, lambda _, x: add_chunk(x), initial, unroll=unroll
+    )
+    return jnp.where(reached < end, jnp.nan, totals)
 
 
 def jump(uniform: Array) -> tuple[Array, Array]:

@@ -49,6 +49,18 @@ def seeds(key: Array, shape: tuple[int, ...] = ()) -> Array:
     return seeds_from(word_page(words, 0, 2), *shape)
 
 
+def as_key(seed: Array) -> Array:
+    """Make a JAX key of a seed, for code that takes keys.
+
+    Args:
+        seed: Two uint32 words, which must have no other use.
+
+    Returns:
+        A typed Threefry key.
+    """
+    return jax.random.wrap_key_data(seed, impl="threefry2x32")
+
+
 def seeds_from(seed: Array, *shape: int) -> Array:
     """Derive independent seeds from one seed, as `jax.random.split` does for keys.
 

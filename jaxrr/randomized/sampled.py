@@ -137,7 +137,7 @@ def draw(
     warmup = sampler.warmup if run.warmup is None else run.warmup
     with jax.enable_x64():
         kept = map_jobs(
-            _chain(sampler.kernel, run.draws),
+            _chain_of(sampler.kernel, run.draws),
             (group * run.chains + chain, counts[group], start, options),
             *(run.seed, model.matrix, prior, warmup, run.thin or sampler.thin),
             job_bytes=32 * (run.draws * model.matrix.shape[2] + 1000),
@@ -149,17 +149,19 @@ def draw(
 
 
 @functools.lru_cache(maxsize=32)
-def _chain(kernel: Callable[..., Any], draws: int) -> Callable[..., jax.Array]:
+def _chain_of(kernel: Callable[..., Any], draws: int) -> Callable[..., jax.Array]:
+    """The same object each time, so that its compiled program is found again."""
+    return functools.partial(_chain, kernel, draws)
+
+
+def _chain(kernel: Callable[..., Any], draws: int, job: Any, *shared: Any) -> jax.Array:
     def keep(state: Any, latent: Any) -> jax.Array:
         return jax.numpy.hstack([state.position, *(latent or ())])
 
-    def chain(job: Any, seed: Any, matrix: Any, prior: Any, warmup: Any, thin: Any) -> jax.Array:
-        number, counts, start, options = job
-        algorithm = kernel(counts, matrix, prior, *options)
-        key = jax.random.fold_in(jax.random.key(seed), number)
-        return run_chain(key, algorithm, algorithm.init(start), draws, warmup, thin, keep)[1]
-
-    return chain
+    (number, counts, start, options), (seed, matrix, prior, warmup, thin) = job, shared
+    algorithm = kernel(counts, matrix, prior, *options)
+    key = jax.random.fold_in(jax.random.key(seed), number)
+    return run_chain(key, algorithm, algorithm.init(start), draws, warmup, thin, keep)[1]
 
 
 def _axes(counts: np.ndarray, model: Model) -> tuple[np.ndarray, np.ndarray]:

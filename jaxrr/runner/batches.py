@@ -2,7 +2,6 @@
 
 import functools
 import math
-import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -16,23 +15,10 @@ from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import PyTree
 from threadpoolctl import ThreadpoolController
 
-from jaxrr import platforms
-from jaxrr.runner.limits import check_memory, cores
+from jaxrr.runner.limits import cores
+from jaxrr.runner.programs import on_cpu, program
 
 UNREPORTED_DEVICE_BYTES = 2e9  # taken to be the memory of an accelerator that reports none
-
-
-@functools.cache
-def start_backend() -> None:
-    """Start JAX's backend, if there is room for its threads and compiler."""
-    check_memory(0, "Compiling with JAX")
-    jax.devices()
-
-
-def on_cpu() -> bool:
-    """Whether the default device is a CPU, once there is known to be room to start it."""
-    start_backend()
-    return platforms.on_cpu()
 
 
 def workers() -> int:
@@ -53,14 +39,7 @@ def batch_width(jobs: int, job_bytes: float, cpu_width: int = 1) -> int:
     return devices * math.ceil(jobs / (lanes * rounds))
 
 
-@functools.lru_cache(maxsize=64)
-def compiled(function: Callable[..., Any]) -> Any:
-    """`jax.jit` with the options that suit the device. Only an outermost `jit` may have them."""
-    return jax.jit(function, compiler_options=platforms.CPU_COMPILER_OPTIONS if on_cpu() else None)
-
-
-@functools.lru_cache(maxsize=64)
-def _over_jobs(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
+def _over_jobs(function: Callable[..., PyTree], batch: PyTree, shared: tuple) -> PyTree:
     def on_device(batch: PyTree, shared: tuple[PyTree, ...]) -> PyTree:
         if len(jax.tree.leaves(batch)[0]) > 1:
             return jax.vmap(lambda job: function(job, *shared))(batch)
@@ -69,12 +48,12 @@ def _over_jobs(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
         return jax.tree.map(lambda leaf: leaf[None], result)
 
     if jax.local_device_count() == 1:
-        return on_device
+        return on_device(batch, shared)
     split, whole = PartitionSpec("job"), PartitionSpec()
     mesh = Mesh(jax.local_devices(), ("job",))
     return jax.shard_map(
         on_device, mesh=mesh, in_specs=(split, whole), out_specs=split, check_vma=False
-    )
+    )(batch, shared)
 
 
 def run_batch(
@@ -85,16 +64,9 @@ def run_batch(
     Compiled programs are kept by `function`, so it must be the same object each time, with static
     settings inside `shared`.
     """
-    # Threads that want the same program wait for one of them to compile it.
-    with _lock_for(function, jax.tree.structure(shared)):
-        executable = compiled(_over_jobs(function)).lower(batch, shared).compile()
+    executable = program(_over_jobs, (function,), (batch, shared))
     start = time.perf_counter()
     return jax.device_get(executable(batch, shared)), time.perf_counter() - start
-
-
-@functools.lru_cache(maxsize=64)
-def _lock_for(*program: object) -> threading.Lock:
-    return threading.Lock()
 
 
 def in_threads(function: Callable[[Any], Any], items: Iterable[Any], threads: int) -> Iterator[Any]:

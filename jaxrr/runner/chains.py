@@ -12,8 +12,9 @@ from jaxrr.core.model import Model, Position
 from jaxrr.diagnostics import summarise
 from jaxrr.errors import InputError
 from jaxrr.linalg.plan import MOST_OPERATIONS, Plan, turns
+from jaxrr.random.uniform import as_key
 from jaxrr.runner.batches import map_jobs, workers
-from jaxrr.runner.engines import Engine, keys_from, typed
+from jaxrr.runner.engines import Engine, keys_from
 from jaxrr.runner.limits import check_memory
 
 MOST_R_HAT = 1.01
@@ -96,11 +97,11 @@ def check_fits(model: Model, chains: int, draws: int, finishing: float) -> None:
 
 
 def _start(key: Array, model: Model, engine: Engine) -> PyTree:
-    return engine.start(typed(key), model)
+    return engine.start(as_key(key), model)
 
 
 def _advance(job: tuple[Array, PyTree], model: Model, engine: Engine, thin: Array) -> PyTree:
-    state, draws, statistics = engine.advance(typed(job[0]), model, job[1], thin)
+    state, draws, statistics = engine.advance(as_key(job[0]), model, job[1], thin)
     # Draws need no more than float32, even where the sums that made them did.
     return state, (jax.tree.map(lambda leaf: leaf.astype(np.float32), draws), statistics)
 

@@ -11,14 +11,17 @@ from jaxtyping import Array, PRNGKeyArray, PyTree
 from jaxrr.core.model import Model, Position
 from jaxrr.core.priors.precisions import Hyper, Markov
 from jaxrr.core.pytree import pytree, static
+from jaxrr.core.rarity import common_terms
 from jaxrr.core.terms import Term
 from jaxrr.errors import listed
 from jaxrr.linalg.plan import MOST_OPERATIONS, Plan, turns
+from jaxrr.random.pg_draws import jumps_bound
 
 FLOAT32_LIKELIHOOD = 2e4  # whose rounding is then about 0.01
 # Gibbs crawls when the data hold less than this share of the information that ω does.
 LEAST_SHARE, LEAST_SHARE_WITH_VARIANCES = 0.2, 0.05
 CAREFUL_ACCEPTANCES = (0.95, 0.99)
+SPARE_JUMPS = 1.1
 
 
 class Engine:
@@ -58,6 +61,10 @@ class Engine:
     def tolerates_float32(self, model: Model) -> bool:
         """Say whether float32 serves it, even if the model's precision matrix needs float64."""
         return False
+
+    def with_hints(self, model: Model) -> Model:
+        """Add what the host can see in the cells, and what makes the compiled program shorter."""
+        return model
 
     def more_careful(self) -> "Engine | None":
         """Give the engine to start again with after divergences, if there is one."""
@@ -104,6 +111,14 @@ class Gibbs(Engine):
         information, assumed = parts if model.family.separate else parts.sum(axis=1)
         least = LEAST_SHARE_WITH_VARIANCES if any(model.hyperpriors.values()) else LEAST_SHARE
         return bool(np.min(information / assumed) >= least)
+
+    def with_hints(self, model: Model) -> Model:
+        if not model.family.binomial:
+            return model
+        jumps = jumps_bound(np.asarray(model.family.binomials(model.cells.counts)[0]))
+        # Rounded up to a power of two, with room for the other samples of a study.
+        most_jumps = 1 << int(SPARE_JUMPS * jumps).bit_length()
+        return replace(model, common=common_terms(model), most_jumps=most_jumps)
 
     def start(self, key: PRNGKeyArray, model: Model) -> tuple[Position, Array]:
         # Warm-up is left to `advance`, so that the sweep is compiled only once.
@@ -238,8 +253,3 @@ def keys_from(seed: int, *path: int, count: int = 1) -> np.ndarray:
     """Make raw keys that depend only on the seed and the path, without compiling anything."""
     words = np.random.SeedSequence(seed, spawn_key=path).generate_state(2 * count)
     return words.reshape(count, 2)
-
-
-def typed(words: Array) -> PRNGKeyArray:
-    """Wrap raw words as a JAX key."""
-    return jax.random.wrap_key_data(words, impl="threefry2x32")

@@ -124,6 +124,12 @@ def _control_groups(controller: str) -> Iterator[Path]:
             yield from (top / part for part in (own, *own.parents))
 
 
+def processor_features() -> list[str]:
+    """List the instructions that this processor has, where the system says."""
+    lines = _text(ROOT / "proc/cpuinfo").splitlines()
+    return sorted({line for line in lines if line.startswith(("flags", "Features"))})
+
+
 def _numbers(path: Path) -> list[int]:
     """Without "max" and -1, which stand for no limit."""
     return [int(word) for word in _text(path).split() if word.isdecimal()]

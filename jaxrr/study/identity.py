@@ -22,7 +22,7 @@ from jaxrr.tables import require_columns
 
 # Raise it with any change to an estimator's results, such as to a sampler, the calibration or the
 # default model. Folders of earlier revisions then open for reading, and are not extended.
-REVISION = 3
+REVISION = 4
 
 
 def request(setup: Setup) -> dict[str, Any]:

@@ -34,9 +34,10 @@ from jaxrr.models.spec.structure import (
     Collapsed,
     as_floats,
 )
+from jaxrr.random.uniform import as_key
 from jaxrr.runner.batches import in_threads, run_batch, workers
 from jaxrr.runner.chains import chain_bytes, check_fits
-from jaxrr.runner.engines import Engine, one_chain, typed
+from jaxrr.runner.engines import Engine, one_chain
 from jaxrr.runner.limits import check_memory, cores
 from jaxrr.study.outcomes import Outcome, Replicate
 from jaxrr.study.pieces import Pieces
@@ -72,7 +73,7 @@ def _with_areas(model: Model, areas: dict[str, Factor]) -> Model:
 
 def _fit(job: _Job, model: Model, engine: Engine) -> PyTree:
     model = replace(_with_areas(model, job.areas), cells=job.cells)
-    draws, statistics = one_chain(typed(job.key), model, engine)
+    draws, statistics = one_chain(as_key(job.key), model, engine)
     return jax.tree.map(lambda leaf: leaf.astype(np.float32), draws), statistics
 
 

@@ -16,8 +16,8 @@ from jaxrr import __version__
 from jaxrr.core.likelihoods.base import Likelihood
 from jaxrr.errors import DataWarning, InputError, check_count, check_level, listed
 from jaxrr.models.spec.settings import split_settings
-from jaxrr.runner.batches import start_backend
 from jaxrr.runner.limits import cores
+from jaxrr.runner.programs import start_backend
 from jaxrr.study.digests import digest
 from jaxrr.study.display import as_text, closed_note
 from jaxrr.study.domains import MAIN, define_sets

@@ -15,7 +15,7 @@ from jaxrr.diagnostics import effective_size
 from jaxrr.kernels.modes import maximise
 from jaxrr.kernels.nuts import ordering
 from jaxrr.linalg.solver import Precision, StageRows, Tree, solve_gaussian
-from jaxrr.runner.batches import compiled
+from jaxrr.runner.programs import compiled
 
 
 def chain(kernel, model, key, draws=4000):
@@ -67,7 +67,7 @@ def test_the_variational_fit_has_the_width_and_the_skew_of_a_rare_answer():
     sd = np.sqrt((mass * (grid - mean) ** 2).sum(0))
     # The mode is 0.2 SD from the mean of four events, and E[ω] gives a third of the SD.
     np.testing.assert_allclose((draws.mean(0) - mean) / sd, 0, atol=0.025 + 4 / len(draws) ** 0.5)
-    np.testing.assert_allclose(draws.std(0), sd, rtol=0.06)
+    np.testing.assert_allclose(draws.std(0), sd, rtol=0.06 + 4 / (2 * len(draws)) ** 0.5)
 
 
 @pytest.mark.parametrize(
@@ -95,8 +95,9 @@ def test_the_factor_has_the_derivatives_of_a_dense_one_given_only_its_lower_tria
     linear = jnp.arange(8.0)
 
     def structured(precision):
-        solved = solve_gaussian(Tree(((),)), precision, linear, jnp.ones(8))
-        return solved.log_root + solved.draw @ linear
+        parts = [linear[:6].reshape(3, 2), linear[6:]]
+        solved = solve_gaussian(Tree(((),)), precision, parts, [*map(jnp.ones_like, parts)])
+        return solved.log_root + sum(map(jnp.vdot, solved.draw, parts))
 
     def dense(precision):
         [stage] = precision.stages

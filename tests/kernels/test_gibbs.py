@@ -8,9 +8,11 @@ from scipy import special
 
 from benchmarks import calibration
 from jaxrr import embedding, kernels
+from jaxrr.core.rarity import common_terms
 from jaxrr.diagnostics import effective_size
 from jaxrr.kernels.gibbs import marginal, pseudo_data, sweep
 from jaxrr.linalg import plan
+from jaxrr.models.spec.spatial import smooth_basis
 
 REPLICATES, THIN = 400, 5
 
@@ -112,29 +114,41 @@ def test_hyperpriors_may_differ_in_float_type():
     assert state.position.hypers["a"]["sd"].dtype == np.float32
 
 
-def test_variances_that_explain_the_same_differences_match_quadrature_and_mix(monkeypatch):
+@pytest.mark.parametrize(
+    ("patterns", "own_sd", "least_size"), [(4, 0.3, 2000), (23, 0, 300), ("map", 0, 200)]
+)
+def test_variances_that_explain_the_same_differences_match_quadrature_and_mix(
+    monkeypatch, patterns, own_sd, least_size
+):
     """With so many answers the likelihood is Gaussian, and the effects integrate out."""
     monkeypatch.setattr(plan, "STAGE", 0)
-    rng, areas, trials = np.random.default_rng(0), 24, 4000
-    basis = np.linalg.qr(rng.normal(size=(areas, 6)))[0] * 2
-    logits = basis @ rng.normal(0, 0.15, 6) + rng.normal(0, 0.3, areas)
-    counts = trials * special.expit([-logits, logits])
-    sd = kernels.Exchangeable(kernels.HalfNormal(0.5))
-    terms = kernels.Term("own", "area", sd), kernels.Term("field", "area", sd, tuple(range(6)))
-    cells, factors = (
-        kernels.Cells(counts, {"area": np.arange(areas)}),
-        {"area": kernels.Factor(areas, basis)},
+    rng, areas, trials = np.random.default_rng(0), 24, 20_000
+    sd = kernels.HalfNormal(0.5)
+    graph = kernels.Graph.of(
+        areas, np.array([(k, k + d) for d in (1, 4) for k in range(areas - d)])
     )
-    hypers = draws_of(kernels.Model(cells, factors, terms, kernels.Sequential()), 8000).hypers
+    basis = np.asarray(smooth_basis(graph, 23 if patterns == "map" else patterns))
+    logits = basis @ rng.normal(0, 0.15, basis.shape[1]) + rng.normal(0, own_sd, areas)
+    field = kernels.Term("field", "area", kernels.Icar(sd, graph))
+    if patterns != "map":
+        field = kernels.Term("field", "area", kernels.Exchangeable(sd), tuple(range(patterns)))
+    terms = kernels.Term("own", "area", kernels.Exchangeable(sd)), field
+    cells = kernels.Cells(trials * special.expit([-logits, logits]), {"area": np.arange(areas)})
+    factors = {"area": kernels.Factor(areas, basis)}
+    effects, hypers = draws_of(kernels.Model(cells, factors, terms, kernels.Sequential()), 8000)
 
-    grid = np.arange(0, 1.2, 0.0005)
+    grid, (axes, lengths, _) = np.arange(0, 1.2, 0.001), np.linalg.svd(basis)
     own, field = np.meshgrid(grid, grid, indexing="ij", sparse=True)
-    joint, squares = -2 * (own**2 + field**2), (logits @ np.linalg.svd(basis)[0]) ** 2
-    for part, spread in (squares[:6], own**2 + 4 * field**2), (squares[6:], own**2):
-        joint -= (part.sum() / (spread + 4 / trials) + len(part) * np.log(spread + 4 / trials)) / 2
+    joint, lengths = -2 * (own**2 + field**2), np.pad(lengths, (0, areas - len(lengths)))
+    for part, length in zip(logits @ axes, lengths, strict=True):
+        spread = own**2 + (length * field) ** 2 + 4 / trials
+        joint -= (part**2 / spread + np.log(spread)) / 2
     margins = np.stack([special.logsumexp(joint, axis) for axis in (1, 0)], axis=1)
     draws = np.stack([hypers[name]["sd"].ravel() for name in ("own", "field")], axis=1)
-    assert_matches(draws, grid, margins, 2000)
+    assert_matches(draws, grid + 0.0005, margins, least_size)
+    # The stand-ins follow the areas' own effects, so that their sum stays where the data put it.
+    spatial = effects["field"][:, 0, 0] @ (np.eye(areas) if patterns == "map" else basis.T)
+    assert (effects["own"][:, 0, 0] + spatial).std(axis=0).max() < 1.1 * (4 / trials) ** 0.5
 
 
 def chain(key, counts, model):
@@ -180,3 +194,22 @@ def test_a_bound_on_rows_that_is_too_low_shows_and_a_loose_one_does_not(monkeypa
     run = jax.jit(chain, compiler_options={"xla_backend_optimization_level": 0})
     assert run(jax.random.key(0), sparse, model)[1].is_finite.all()
     assert not run(jax.random.key(0), counts[0], model)[1].is_finite.any()
+
+
+def test_the_host_names_the_terms_that_decide_no_rare_answer():
+    terms = (
+        kernels.Term("groups", "g", kernels.Normal(0.0, 3.0)),
+        kernels.Term("slope", "g", kernels.Normal(0.0, 3.0), (0,)),
+    )
+
+    def common(yes):
+        cells = kernels.Cells(np.float32([[1000, 1000], [500, yes]]), {"g": np.arange(2)})
+        factors = {"g": kernels.Factor(2, np.float32([[0], [1]]))}
+        return common_terms(kernels.Model(cells, factors, terms, kernels.Sequential()))
+
+    assert [common(yes) for yes in (300, 50, 10, 10**5)] == [
+        ("groups", "slope"),
+        ("slope",),
+        (),
+        (),
+    ]

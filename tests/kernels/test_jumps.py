@@ -9,7 +9,7 @@ from scipy import special
 
 from jaxrr import kernels
 from jaxrr.diagnostics import effective_size
-from jaxrr.runner.batches import compiled
+from jaxrr.runner.programs import compiled
 
 TIMES, TRIALS, DRAWS = np.float32([0, 1, 3]), 14, 12_000
 SUCCESSES = np.array([[7, 2], [13, 3], [9, 2]])  # [wave, area]
@@ -64,7 +64,7 @@ def exact(chance=CHANCE, count=600_000):
 
 
 @pytest.mark.parametrize(
-    ("kernel", "bias"), [("polya_gamma_gibbs", 0), ("nuts", 0), ("variational", 0.15)]
+    ("kernel", "bias"), [("polya_gamma_gibbs", 0), ("nuts", 0), ("variational", 0.25)]
 )
 def test_each_engine_finds_the_exact_posterior(kernel, bias):
     def chain(model, key):

@@ -134,7 +134,11 @@ def structured(model, position):
 
     def products(likelihood, effects):
         others = {term.name: layout.from_others(likelihood, effects, term) for term in model.terms}
-        return layout.unpack(layout.times(likelihood, layout.pack(effects))), others
+        parts = layout.pack(effects)
+        rows = [
+            likelihood.rows_times(layout.tree, at, slice(None), parts) for at in range(len(parts))
+        ]
+        return layout.unpack(rows), others
 
     mean, transposed = jax.vjp(drawn, quadratic.centre)
     product, others = joined(jax.vmap(products)(quadratic.curvature, by_system(model, effects)))

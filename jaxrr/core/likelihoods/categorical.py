@@ -102,7 +102,8 @@ class Sequential(Stepwise):
 
     def binomials(self, counts: Categories) -> tuple[Steps, Steps]:
         reached = list(accumulate(reversed(list(counts))))[::-1]  # which fuses, as cumsum does not
-        return jnp.stack(reached[:-1]), jnp.stack(reached[1:])
+        stack = counts.__array_namespace__().stack  # NumPy's on the host, which compiles nothing
+        return stack(reached[:-1]), stack(reached[1:])
 
 
 @pytree

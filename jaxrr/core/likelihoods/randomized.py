@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -16,7 +15,7 @@ from jaxrr.core.pytree import Leaf, pytree, register_if_new, static
 from jaxrr.random import polya_gamma_sampler
 from jaxrr.random.binomials import binomial
 from jaxrr.random.rejection import page_like
-from jaxrr.random.uniform import seeds
+from jaxrr.random.uniform import as_key, seeds
 
 
 @pytree
@@ -82,8 +81,8 @@ class Randomized(Categorical):
             trials, successes = self.truth.binomials(
                 jnp.stack([cells.counts.sum(axis=0) - had, had])
             )
-            key = jax.random.wrap_key_data(for_omega, impl="threefry2x32")
-            return draw_omega(key, logits[0].astype(jnp.float32))[None], successes - trials / 2
+            omega = draw_omega(as_key(for_omega), logits[0].astype(jnp.float32))
+            return omega[None], successes - trials / 2
 
         return augment
 

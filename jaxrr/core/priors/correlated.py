@@ -2,7 +2,6 @@
 
 from itertools import combinations
 
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import ArrayLike
 
@@ -37,15 +36,15 @@ class Correlated(Prior):
         }
 
     def precision(self, hyper: Hyper, gaps: Gaps) -> Dense:
-        rows = []
+        rows, numpy = [], hyper["sd"].__array_namespace__()  # draws on the host compile nothing
         for at in range(len(self.sds)):
             row, left = [], hyper[_sd_name(at)][0]
             for before in range(at):
                 partial = hyper[f"cor_{before}_{at}"][0]
                 row.append(left * partial)
-                left = left * jnp.sqrt((1 - partial) * (1 + partial))
-            rows.append(jnp.stack([*row, left, *[0 * left] * (len(self.sds) - 1 - at)]))
-        return Dense(jnp.stack(rows))
+                left = left * numpy.sqrt((1 - partial) * (1 + partial))
+            rows.append(numpy.stack([*row, left, *[0 * left] * (len(self.sds) - 1 - at)]))
+        return Dense(numpy.stack(rows))
 
     def roots(self, hyper: dict) -> np.ndarray:
         """The covariance's Cholesky factor [..., step, slope, slope], for draws of `hyper`."""

@@ -1,78 +1,122 @@
-"""The update of a field's hyperparameters, with the field and all the blocks integrated out.
+"""The update of a field's hyperparameters, with the field integrated out.
 
-Given the field, thousands of areas would pin its sd, though the data say little of it. Each value
-that is tried costs one banded factorization, so these are Metropolis steps and not a slice.
+Given the field, thousands of areas would pin its sd, though the data say little of it. The areas'
+own effects explain the same differences, so they are integrated out too, and their sd moves along.
+Each value that is tried costs one banded factorization, so these are Metropolis steps and not a
+slice. Their shape follows an approximation to Fisher's information, and so needs no tuning.
 """
 
 from typing import cast
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
+from jax.flatten_util import ravel_pytree
 from jaxtyping import Array
 
-from jaxrr.core.priors.base import Prior
-from jaxrr.core.priors.precisions import Field, Hyper
-from jaxrr.linalg.cholesky import product
+from jaxrr.core.model import Model
+from jaxrr.core.priors.precisions import Effects, Field, Hyper, Markov
+from jaxrr.core.terms import INTERCEPT, Term
+from jaxrr.kernels.gibbs.hyperparameters import Evidence
+from jaxrr.kernels.quadratic import bounded, unbounded
+from jaxrr.linalg.cholesky import product, small_inverse_roots
 from jaxrr.linalg.field import Bands, eliminate_field
-from jaxrr.linalg.solver import Eliminated, Tree
+from jaxrr.linalg.plan import Plan
 from jaxrr.platforms import unbatched_on_cpu
-from jaxrr.random.uniform import uniform
+from jaxrr.random.uniform import normal_page, seeds_from, uniform
 
 PROPOSALS = 3
-# Steps in the logit of the unit interval are spread evenly over the logs of these. The best is
-# about 2.4 posterior SDs, which is short where many areas have many answers and long where few do.
-SHORTEST_STEP, LONGEST_STEP = 2.0, 1.5  # over the root of the areas, and as it stands
+STEP = 1.7  # in standard deviations, which is best for a random walk in two dimensions
+PRIOR_INFORMATION = 0.5  # about the logit of a hyperparameter's place on the unit interval
 
 
-def update_field_sd(
-    seed: Array, prior: Prior, tree: Tree, margin: Eliminated, border: Array, hyper: Hyper
-) -> Hyper:
-    """Move the hyperparameters of a `Field` prior, given the border. The field must then be drawn.
-
-    Args:
-        seed: of the random bits.
-        prior, hyper: the field's, and its hyperparameters' present values.
-        tree, margin: the solver's, once the blocks are eliminated.
-        border: the present effects of the border.
-    """
-    assert margin.field is not None
-    diagonal, edge, linear = margin.field
-    linear -= product("nb,b->n", edge, border)
-    return _metropolis(seed, prior, tree.bands, diagonal, linear, hyper) if hyper else hyper
+def own_effects(plan: Plan) -> Term | None:
+    """Find the term that gives each of the field's areas one independent effect."""
+    field = cast(Term, plan.field)
+    for term in plan.model.terms:
+        alike = (term.factor, plan.shapes[term.name]) == (field.factor, plan.shapes[field.name])
+        plain = term.columns is None and term.slopes == (INTERCEPT,)
+        mixture = term.name in plan.model.scale_mixtures
+        if alike and plain and not mixture and term is not field and term.prior.hyperpriors:
+            return term
+    return None
 
 
 @unbatched_on_cpu
-def _metropolis(
-    seed: Array, prior: Prior, bands: Bands, diagonal: Array, linear: Array, hyper: Hyper
-) -> Hyper:
-    priors, dtype, shortest = prior.hyperpriors, linear.dtype, SHORTEST_STEP / len(linear) ** 0.5
+def update_field_sd(
+    seed: Array,
+    model: Model,
+    bands: Bands,
+    evidence: Evidence,
+    hypers: dict[str, Hyper],
+    added: Effects | None,
+) -> dict[str, Hyper]:
+    """Move the hyperparameters. The effects of the model's terms must then be drawn afresh.
 
-    def natural(units: Array) -> Hyper:
-        named = zip(priors.items(), units.reshape(-1, 1, 1, 1), strict=True)
-        return {name: one.from_unit(unit).astype(dtype) for (name, one), unit in named}
+    Args:
+        seed: of the random bits.
+        model: with only the field and, if there is one, the term of its areas' own effects.
+        bands: the field's map.
+        evidence: the diagonal likelihood of those terms' sum, given all other terms.
+        hypers: those terms' present values.
+        added: the variances that jumps add to the areas' own effects.
+    """
+    (linear, weights), dtype = map(jnp.ravel, evidence[:2]), model.dtype
+    first, unravel = ravel_pytree(unbounded(model, hypers))
+    graph = next(term.prior.graph for term in model.terms if term.prior.graph is not None)
+    # By Weyl's law, the eigenvalues of a map's precision are spread evenly up to twice their mean.
+    evenly = ((np.arange(len(linear)) + 0.5) / len(linear)).astype(dtype)
+    eigenvalues = 2 * graph.degrees.astype(dtype).mean() * evenly
+
+    def variances(logits: Array) -> tuple[Array, Array]:
+        """The field's, and that of each area's own effect."""
+        natural = bounded(model, unravel(logits))[0]
+        own = jnp.zeros_like(linear)
+        for term in model.terms:
+            prior = model.prior_precision(term, natural[term.name])
+            if isinstance(prior, Field):
+                field = prior.variance.reshape(())
+            else:
+                own += cast(Markov, prior).widened(added).variance.ravel()
+        return field, own
+
+    def log_variances(logits: Array) -> Array:
+        """Those of the data, were each area one of the field's eigenvectors."""
+        field, own = variances(logits)
+        return jnp.log1p(weights * (own + field / eigenvalues))
+
+    def information(logits: Array) -> Array:
+        slopes = jax.jacfwd(log_variances)(logits)
+        prior = PRIOR_INFORMATION * np.eye(len(logits), dtype=dtype)
+        return product("na,nb->ab", slopes, slopes) / 2 + prior
 
     def log_density(logits: Array) -> Array:
-        units = jax.nn.sigmoid(logits)
-        own = cast(Field, prior.precision(natural(units), jnp.zeros((1, 1, 1), dtype)))
-        variance, no_edge = own.variance.reshape(()), jnp.zeros((len(linear), 0), dtype)
-        field = eliminate_field(bands, variance, diagonal, no_edge, linear)
-        evidence = (jnp.sum(field.white_mean**2) - own.graph.rank * jnp.log(variance)) / 2
-        densities = (
-            one.log_density(unit) for one, unit in zip(priors.values(), units, strict=True)
-        )
-        jacobian = jnp.log(units * (1 - units)).sum()
-        return (evidence - field.log_root + sum(densities) + jacobian).astype(dtype)
+        """In parts, whose differences keep a long float32 sum accurate."""
+        field, own = variances(logits)
+        kept, no_edge = 1 / (1 + own * weights), jnp.zeros((len(linear), 0), dtype)
+        solved = eliminate_field(bands, field, weights * kept, no_edge, linear * kept)
+        whole = bounded(model, unravel(logits))[1] - solved.log_root
+        whole -= graph.rank * jnp.log(field) / 2
+        by_area = (own * kept * linear**2 + jnp.log(kept)) / 2
+        return jnp.concatenate([whole[None], by_area, solved.white_mean.ravel() ** 2 / 2])
+
+    for_tests, for_steps = seeds_from(seed, 2)
 
     def attempt(number: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-        size, side, test = uniform(seed, number, 3 * len(priors), dtype).reshape(3, -1)
-        step = shortest * (LONGEST_STEP / shortest) ** size * jnp.where(side < 0.5, -1, 1)
+        [test] = uniform(for_tests, number, 1, dtype)
+        direction = normal_page(for_steps, 2 * number, len(first), dtype)
+        inverse = small_inverse_roots(information(state[0]))
+        step = product("a,ab->b", direction, inverse) * STEP
         # The first round stays where it is, and so finds the present density.
         tried = state[0] + jnp.where(number > 0, step, 0)
-        density = log_density(tried)
-        accepted = (jnp.log(test[0]) < density - state[1]) & jnp.isfinite(density)
+        density, back = log_density(tried), information(tried)
+        squares = jnp.sum(direction**2) - product("a,ab,b->", step, back, step) / STEP**2
+        roots = jnp.log(jnp.diagonal(inverse) / jnp.diagonal(small_inverse_roots(back))).sum()
+        gain = jnp.sum(density - state[1]) + roots + squares / 2
+        accepted = (number == 0) | ((jnp.log(test) < gain) & jnp.isfinite(gain))
         return jnp.where(accepted, tried, state[0]), jnp.where(accepted, density, state[1])
 
-    units = jnp.stack([one.to_unit(hyper[name]).reshape(()) for name, one in priors.items()])
-    first = jax.scipy.special.logit(units).astype(dtype), jnp.full((), -jnp.inf, dtype)
-    return natural(jax.nn.sigmoid(lax.fori_loop(0, PROPOSALS + 1, attempt, first)[0]))
+    unknown = jnp.zeros(1 + len(linear) + bands.areas.size, dtype)
+    logits = lax.fori_loop(0, PROPOSALS + 1, attempt, (first, unknown))[0]
+    return bounded(model, unravel(logits))[0]

@@ -4,6 +4,7 @@ It is linear·x − x'·D'·diag(weights)·D·x/2. The weights are ω for the Gi
 curvatures for the variational fit.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple, cast
 
 import jax.numpy as jnp
@@ -12,7 +13,7 @@ from jaxtyping import Array, Float
 from jaxrr.core.model import Position
 from jaxrr.core.priors.precisions import Effects, Field, Markov
 from jaxrr.core.terms import Term
-from jaxrr.kernels.gibbs.field_sd import update_field_sd
+from jaxrr.kernels.gibbs.field_sd import own_effects, update_field_sd
 from jaxrr.kernels.gibbs.hyperparameters import Evidence, update_covariance, update_hyper
 from jaxrr.kernels.gibbs.jumps import (
     draw_indicators,
@@ -21,11 +22,13 @@ from jaxrr.kernels.gibbs.jumps import (
     redraw_jumps,
 )
 from jaxrr.kernels.gibbs.scales import Scales
+from jaxrr.kernels.gibbs.slices import Candidates, propose
+from jaxrr.kernels.gibbs.stand_ins import integrate_out, stand_ins
 from jaxrr.linalg.cholesky import mean_plus
 from jaxrr.linalg.design_matrix import DesignMatrix, Rows
 from jaxrr.linalg.gram import Gram, gram
 from jaxrr.linalg.layout import Layout
-from jaxrr.linalg.solver import Eliminated, Precision, Vector, eliminate, split
+from jaxrr.linalg.solver import Eliminated, Parts, Precision, eliminate
 from jaxrr.linalg.systems import by_system, each_system, joined, systems
 from jaxrr.platforms import unbatched_on_cpu
 from jaxrr.random.uniform import normal_page, seeds_from
@@ -51,8 +54,10 @@ class GaussianSweep:
     """
 
     def __init__(self, design: DesignMatrix, sizes: Rows, relaxation: float) -> None:
-        self.design, self.model, self.relaxation = design, design.model, relaxation
+        self.design, self.model, self.dtype = design, design.model, design.model.dtype
         self.layout = Layout(self.model)
+        # A field's sd moves with effects integrated out, so those have no value to relax from.
+        self.relaxation = 0.0 if self.layout.field else relaxation
         self._scales = Scales(self.layout)
         self._rotations = {
             term.name: None if term.columns is None else _rotation(design, sizes, term)
@@ -60,6 +65,11 @@ class GaussianSweep:
             if term.prior.hyperpriors
             and term.name not in self._scales.priors
             and term is not self.layout.field
+        }
+        self._stand_ins = {
+            term.name: stand_ins(self.layout, term)
+            for term in self.model.terms
+            if term.name in self._rotations and term.name not in self.model.scale_mixtures
         }
         self._partners = lasting_partners(self.model)
         # Columns share rows, so their jumps are not independent given the other terms.
@@ -86,25 +96,56 @@ class GaussianSweep:
     def _in_system(
         self, seed: Array, gram: Gram, by_term: dict[str, Effects], now: Position
     ) -> Position:
-        terms, (for_mixing, for_hypers) = self.model.terms, jnp.split(seed[3:], 2)
-        mixing = self._draw_mixing(for_mixing, now)
-        layout = self.layout
+        terms, (for_mixing, for_jumps) = self.model.terms, jnp.split(seed[3:], 2)
+        mixing, layout = self._draw_mixing(for_mixing, now), self.layout
         likelihood, linear = layout.likelihood(gram), layout.pack(by_term)
-        now = self._draw_effects(seed[:3], likelihood, linear, now, mixing)
+
+        def evidence_of(term: Term, effects: dict[str, Effects]) -> Evidence:
+            pull = layout.read(linear, term) - layout.from_others(likelihood, effects, term)
+            return Evidence(pull, layout.own_part(likelihood, term))
+
+        if layout.field is not None:
+            now = self._update_field_sd(seed[0], evidence_of, now, mixing)
+        sliced = {t.name: t.prior.hyperpriors for t in terms if t is not layout.field}
+        candidates = propose(seed[1], sliced, now.hypers)
+        now = self._draw_effects(seed[2], candidates, likelihood, linear, now, mixing)
         # A term that redraws its partner goes after it, since that outdates the partner's jumps.
         in_order = sorted(terms, key=lambda term: term.name in self._partners)
-        for term, own in zip(in_order, for_hypers, strict=True):
+        for term, own in zip(in_order, for_jumps, strict=True):
             if term.name not in self._rotations and term.name not in self._redrawn:
                 continue
-            pull = layout.read(linear, term) - layout.from_others(likelihood, now.effects, term)
-            precision = layout.own_part(likelihood, term)
+            evidence = evidence_of(term, now.effects)
+            if self._stand_ins.get(term.name):
+                now, evidence = self._with_stand_ins(candidates, term, evidence, now, mixing)
+            elif term.name in self._rotations:
+                now = self._update_hypers(candidates[term.name], term, evidence, now, mixing)
             if term.name in self._redrawn:
-                own, for_jumps = seeds_from(own, 2)
-            if term.name in self._rotations:
-                now = self._update_hypers(own, term, pull, precision, now, mixing)
-            if term.name in self._redrawn:
-                now = self._redraw(for_jumps, term, Evidence(pull, precision), now, mixing)
+                now = self._redraw(own, term, evidence, now, mixing)
         return now
+
+    def _update_field_sd(
+        self, seed: Array, evidence_of: Callable[..., Evidence], now: Position, mixing: _Mixing
+    ) -> Position:
+        field, own = cast(Term, self.layout.field), own_effects(self.layout)
+        names = [field.name] if own is None else [field.name, own.name]
+        if not any((hypers := {name: now.hypers[name] for name in names}).values()):
+            return now
+        evidence = evidence_of(field, now.effects | dict.fromkeys(names, jnp.zeros((), self.dtype)))
+        model, added = self.model.with_terms(names), mixing.added.get(names[-1])
+        moved = update_field_sd(seed, model, self.layout.tree.bands, evidence, hypers, added)
+        return Position(now.effects, now.hypers | moved)
+
+    def _with_stand_ins(
+        self, candidates: dict, term: Term, evidence: Evidence, now: Position, mixing: _Mixing
+    ) -> tuple[Position, Evidence]:
+        """Update a term's hyperparameters with its stand-ins, and give its evidence afterwards."""
+        name, before = term.name, now.effects[term.name]
+        marginal, follow = integrate_out(self.layout, self._stand_ins[name], evidence, now)
+        given = term.prior, self.model.gaps(term), before, marginal, mixing.added.get(name)
+        hyper, after = update_hyper(candidates[name], *given)
+        moved, shift = follow(after - before)
+        now = Position(now.effects | moved | {name: after}, now.hypers | {name: hyper})
+        return now, evidence._replace(linear=evidence.linear - evidence.precision * shift)
 
     def _redraw(
         self, seed: Array, term: Term, evidence: Evidence, now: Position, mixing: _Mixing
@@ -139,10 +180,10 @@ class GaussianSweep:
         return mixing
 
     def _posterior(
-        self, likelihood: Precision, linear: Vector, position: Position, mixing: _Mixing
-    ) -> tuple[Precision, Vector]:
+        self, likelihood: Precision, linear: Parts, position: Position, mixing: _Mixing
+    ) -> tuple[Precision, Parts]:
         """Of the effects, with the priors of all terms but the field and the border's scales."""
-        priors, pulls = {}, {}
+        priors, pulls = {}, dict.fromkeys(self.layout.shapes, jnp.zeros((), self.dtype))
         for term in self.model.terms:
             prior = self.model.prior_precision(term, position.hypers[term.name])
             if term.name in mixing.factors:
@@ -151,83 +192,74 @@ class GaussianSweep:
                 prior = cast(Markov, prior).widened(mixing.added[term.name])
             if term.name not in self._scales.priors:
                 priors[term.name] = prior
-            variance = prior.variance if isinstance(prior, Markov) else jnp.ones((), linear.dtype)
-            pulls[term.name] = jnp.divide(term.prior.centre, variance)
-        return self.layout.with_priors(likelihood, priors), linear + self.layout.pack(pulls)
+            # Only a prior without hyperparameters may have a mean.
+            if isinstance(prior, Markov) and not term.prior.hyperpriors:
+                pulls[term.name] = jnp.divide(term.prior.centre, prior.variance)
+        linear = [one + pull for one, pull in zip(linear, self.layout.pack(pulls), strict=True)]
+        return self.layout.with_priors(likelihood, priors), linear
 
     def _draw_effects(
         self,
         seed: Array,
+        candidates: dict[str, dict[str, Candidates]],
         likelihood: Precision,
-        linear: Vector,
+        linear: Parts,
         position: Position,
         mixing: _Mixing,
     ) -> Position:
-        """From the top down: a field's sd, the border and its scales, the field, and the blocks.
+        """From the top down: the border and its scales, any field, and the blocks.
 
         Each is drawn with all that comes after it integrated out. A draw is mean + α·(present −
         mean) + √(1 − α²)·noise, the noise having the full covariance. The blocks relax about their
-        mean given the rest. Their distance from that mean is independent of the rest, so it stays
-        valid however that has moved. The field is drawn afresh.
+        mean given the border. Their distance from that mean is independent of the border, so it
+        stays valid however that has moved.
         """
         layout, alpha, hypers = self.layout, self.relaxation, position.hypers
         margin = _eliminate(layout.tree, *self._posterior(likelihood, linear, position, mixing))
-        white = split(normal_page(seed[0], 0, linear.size, linear.dtype), likelihood.stages)
-        noise = [(1 - alpha**2) ** 0.5 * part for part in white]
         present = layout.pack(position.effects)
-        parts = split(present, likelihood.stages)
+        noise = [
+            (1 - alpha**2) ** 0.5 * normal_page(own, 0, part.size, part.dtype).reshape(part.shape)
+            for own, part in zip(seeds_from(seed, len(present)), present, strict=True)
+        ]
         if (term := layout.field) is not None:
-            hyper = update_field_sd(
-                seed[2], term.prior, layout.tree, margin, parts[-1], hypers[term.name]
-            )
-            variance = cast(Field, self.model.prior_precision(term, hyper)).variance
-            (margin, field), hypers = (
-                _without_field(margin, layout.tree, variance),
-                hypers | {term.name: hyper},
-            )
-        none = dict.fromkeys(layout.shapes, jnp.zeros((), linear.dtype))
-        added = split(layout.pack(none | mixing.added), likelihood.stages)[-1]
+            variance = cast(Field, self.model.prior_precision(term, hypers[term.name])).variance
+            margin, field = _without_field(margin, layout.tree, variance)
+        added = None
+        if mixing.added.keys() & self._scales.priors:
+            none = dict.fromkeys(layout.shapes, jnp.zeros((), self.dtype))
+            added = layout.pack(none | mixing.added)[-1]
         corner = self._scales.with_priors(margin.corner, hypers, added)
-        border = alpha * parts[-1] + mean_plus(corner, (1 - alpha) * margin.linear, noise[-1])
-        border, hypers = self._scales.update(seed[1], margin, border, hypers, added)
-        above = [border - alpha * parts[-1]]
+        border = alpha * present[-1] + mean_plus(corner, (1 - alpha) * margin.linear, noise[-1])
+        border, scales = self._scales.update(candidates, margin, border, added)
+        above = [border - alpha * present[-1]]
         if layout.tree.bands is not None:
-            fresh = field.given(layout.tree.bands, white[-2][:, 0], border)
-            above.insert(0, fresh[:, None] - alpha * parts[-2])
+            above.insert(0, field.given(layout.tree.bands, noise[-2][:, 0], border)[:, None])
         blocks = [(1 - alpha) * x + y for x, y in zip(margin.white_means, noise, strict=False)]
-        change = margin.given(layout.tree, blocks, above)
-        return Position(layout.unpack(alpha * present + change), hypers)
+        changes = margin.given(layout.tree, blocks, above)[:-1]
+        moved = [alpha * part + change for part, change in zip(present, changes, strict=False)]
+        return Position(layout.unpack([*moved, border]), hypers | scales)
 
     def _update_hypers(
         self,
-        seed: Array,
+        candidates: dict[str, Candidates],
         term: Term,
-        linear: Effects,
-        own: Array,
+        evidence: Evidence,
         position: Position,
         mixing: _Mixing,
     ) -> Position:
-        """One term's hyperparameters and its effects with them, given the other terms' effects.
-
-        `linear` and `own` are the linear term and the precision of the effects' likelihood.
-        """
+        """One term's hyperparameters and its effects with them, given the other terms' effects."""
         name, (effects, hypers), rotation = term.name, position, self._rotations[term.name]
+        linear, own = evidence[:2]
         if len(term.slopes) > 1:
-            hyper, moved = update_covariance(
-                seed, term.prior, hypers[name], effects[name], linear, own
-            )
+            hyper, moved = update_covariance(candidates, term.prior, effects[name], linear, own)
             return Position(effects | {name: moved}, hypers | {name: hyper})
         # In units of these, a mixture's effects are Gaussian with one variance.
         unit = jnp.sqrt(mixing.factors.get(name, jnp.ones((1, 1, 1), linear.dtype)))
         own *= unit**2 if rotation is None else unit[..., None] * unit[..., None, :]
-        evidence, rotated = (
-            _evidence(linear * unit, own, rotation),
-            _rotate(effects[name] / unit, rotation),
-        )
-        gaps, rows = self.model.gaps(term), self.design.rows // systems(self.model)
-        hyper, moved = update_hyper(
-            seed, term.prior, gaps, hypers[name], rotated, evidence, rows, mixing.added.get(name)
-        )
+        evidence = _evidence(linear * unit, own, rotation)
+        rotated, gaps = _rotate(effects[name] / unit, rotation), self.model.gaps(term)
+        added = mixing.added.get(name)
+        hyper, moved = update_hyper(candidates, term.prior, gaps, rotated, evidence, added)
         moved = unit * (moved if rotation is None else _rotate(moved, rotation.T))
         return Position(effects | {name: moved}, hypers | {name: hyper})
 

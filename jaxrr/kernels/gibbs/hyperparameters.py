@@ -10,15 +10,18 @@ slice's density, which keeps the step exact. Correlated slopes are integrated ou
 from typing import NamedTuple, cast
 
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
 from jaxrr.core.priors.base import Prior
 from jaxrr.core.priors.precisions import Dense, Effects, Gaps, Hyper, Markov, lagged
-from jaxrr.kernels.gibbs.slices import CANDIDATES, Tried, slice_each
+from jaxrr.kernels.gibbs.slices import CANDIDATES, Candidates, slice_each
 from jaxrr.linalg.cholesky import small_inverse_roots, total
+from jaxrr.platforms import short_scan
 
-MANY_ROWS = 100  # for each effect of a term
+# A term's effects under every candidate at once. The last candidate is the present value.
+Tried = Float[Array, "wave effect #candidate"]
 
 
 class Evidence(NamedTuple):
@@ -31,8 +34,9 @@ class Evidence(NamedTuple):
     @classmethod
     def of(cls, linear: Effects, precision: Float[Array, "wave step column column"]) -> "Evidence":
         """Split a dense precision into its diagonal and the rest."""
-        rest = jnp.where(jnp.eye(linear.shape[2], dtype=bool), 0, precision)
-        return cls(linear, jnp.maximum(jnp.diagonal(precision, axis1=2, axis2=3), 0), rest)
+        size = linear.shape[2]
+        diagonal = lax.collapse(precision, 2)[..., :: size + 1]
+        return cls(linear, jnp.maximum(diagonal, 0), jnp.where(np.eye(size) > 0, 0, precision))
 
 
 class _Filtered(NamedTuple):
@@ -59,7 +63,7 @@ class _Filtered(NamedTuple):
             now = wave[0] + wave[1] * before
             return now, now
 
-        return lax.scan(forward, jnp.zeros_like(fresh[0]), (fresh, self.slope))[1]
+        return short_scan(forward, jnp.zeros_like(fresh[0]), (fresh, self.slope))[1]
 
 
 def with_later_waves(prior: Markov, linear: Array, precision: Array) -> tuple[Array, Array]:
@@ -75,7 +79,7 @@ def with_later_waves(prior: Markov, linear: Array, precision: Array) -> tuple[Ar
     own, slopes = jnp.stack([linear, precision], 1), jnp.stack([prior.slope, prior.slope**2], 1)
     shape = jnp.broadcast_shapes(linear.shape, prior.slope.shape, prior.variance.shape)
     nothing = jnp.zeros((2, *shape[1:]), linear.dtype)
-    both = lax.scan(backward, nothing, (own, slopes, prior.variance), reverse=True)[1]
+    both = short_scan(backward, nothing, (own, slopes, prior.variance), reverse=True)[1]
     return both[:, 0], both[:, 1]
 
 
@@ -90,46 +94,57 @@ def _filter(prior: Markov, linear: Tried, precision: Tried) -> _Filtered:
 
 
 def update_hyper(
-    seed: Array,
+    candidates: dict[str, Candidates],
     prior: Prior,
     gaps: Gaps,
-    hyper: Hyper,
     effects: Effects,
     evidence: Evidence,
-    rows: int = 0,
     added: Effects | None = None,
 ) -> tuple[Hyper, Effects]:
     """Move each hyperparameter of a `Markov` prior in turn, and the term's effects with them.
 
-    An sd and its φ lie on a ridge, so they move twice if that is cheap beside a pass of `rows`.
-    `added` is the variance that jumps add to each effect's.
+    Args:
+        candidates: of the hyperparameters, whose last are the present values.
+        prior, gaps, effects: the term's.
+        evidence: the likelihood of its effects.
+        added: the variance that jumps add to each effect's.
     """
-    priors, groups = prior.hyperpriors, len(effects) if prior.each_wave else 1
+    groups = len(effects) if prior.each_wave else 1
     present, linear, precision = (
         part.reshape(len(effects), -1, 1) for part in (effects, *evidence[:2])
     )
     added = None if added is None else added.reshape(present.shape)
 
-    def evaluate(tried: Hyper, present: Tried) -> tuple[Array, Tried]:
-        markov = cast(Markov, prior.precision(tried, gaps)).widened(added)
-        conditional = _filter(markov, linear, precision)
-        moved = conditional.rebuild(conditional.whiten(present))
-        density = conditional.log_evidence
-        if evidence.rest is not None:
-            columns = moved.reshape(*effects.shape, -1)
-            pulled = jnp.matmul(evidence.rest, columns, precision="highest")
-            density -= moved * pulled.reshape(moved.shape) / 2
-        return total(density.reshape(groups, -1, CANDIDATES), 1), moved
+    def filtered(tried: Hyper) -> _Filtered:
+        return _filter(cast(Markov, prior.precision(tried, gaps)).widened(added), linear, precision)
 
-    moves = len(priors) + 2 * (len(priors) > 1 and rows > MANY_ROWS * effects.size)
-    hyper, present = slice_each(seed, priors, hyper, present, evaluate, moves)
+    def by_group(density: Tried) -> Array:
+        return total(density.reshape(groups, -1, CANDIDATES), 1)
+
+    if evidence.rest is None:
+        # The effects are integrated out exactly, so only the chosen candidate's are rebuilt.
+        # Differences from the present density keep a long float32 sum accurate.
+        before = filtered({name: one.values[:, None, -1:] for name, one in candidates.items()})
+        hyper, _ = slice_each(
+            candidates,
+            lambda tried, _: (by_group(filtered(tried).log_evidence - before.log_evidence), None),
+        )
+        return hyper, filtered(hyper).rebuild(before.whiten(present)).reshape(effects.shape)
+
+    def evaluate(tried: Hyper, present: Tried) -> tuple[Array, Tried]:
+        conditional = filtered(tried)
+        moved = conditional.rebuild(conditional.whiten(present))
+        columns = moved.reshape(*effects.shape, -1)
+        pulled = jnp.matmul(cast(Array, evidence.rest), columns, precision="highest")
+        return by_group(conditional.log_evidence - moved * pulled.reshape(moved.shape) / 2), moved
+
+    hyper, present = slice_each(candidates, evaluate, present)
     return hyper, present.reshape(effects.shape)
 
 
 def update_covariance(
-    seed: Array,
+    candidates: dict[str, Candidates],
     prior: Prior,
-    hyper: Hyper,
     effects: Effects,
     linear: Effects,
     precision: Float[Array, "slope slope step level"],
@@ -154,6 +169,5 @@ def update_covariance(
         density = (roots + (white_mean**2).sum(axis=0) / 2).sum(axis=0, keepdims=True)
         return density, times(inverse.swapaxes(0, 1), white_mean + white)
 
-    priors, present = prior.hyperpriors, effects.reshape(size, -1, 1)
-    hyper, present = slice_each(seed, priors, hyper, present, evaluate, len(priors))
+    hyper, present = slice_each(candidates, evaluate, effects.reshape(size, -1, 1))
     return hyper, present.reshape(effects.shape)

@@ -8,7 +8,6 @@ import itertools
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array
 
 from jaxrr.core.model import Model
@@ -16,6 +15,7 @@ from jaxrr.core.priors.jumps import Jumps
 from jaxrr.core.priors.precisions import Effects, Gaps, Hyper, Markov
 from jaxrr.core.terms import INTERCEPT, Term
 from jaxrr.kernels.gibbs.hyperparameters import Evidence, with_later_waves
+from jaxrr.platforms import short_scan
 from jaxrr.random.uniform import normal_page, seeds_from, uniform
 
 
@@ -63,7 +63,7 @@ def redraw_jumps(
     parts = calm.variance, *later, tests, noise
     if calm.slope is None:
         return draw(jnp.zeros((), dtype), *parts) + jnp.asarray(prior.centre, dtype)
-    return lax.scan(forward, jnp.zeros(shape[1:], dtype), (calm.slope, *parts))[1]
+    return short_scan(forward, jnp.zeros(shape[1:], dtype), (calm.slope, *parts))[1]
 
 
 def evidence_of_shift(over_waves: Markov, evidence: Evidence) -> Evidence:

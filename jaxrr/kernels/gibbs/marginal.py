@@ -14,7 +14,7 @@ from jaxrr.core.model import LIKELIHOOD, Model, Position, likelihood_hyper
 from jaxrr.core.priors.precisions import Hyper
 from jaxrr.core.terms import Term
 from jaxrr.kernels.gibbs.pseudo_data import Drawn, Update
-from jaxrr.kernels.gibbs.slices import CANDIDATES, slice_each
+from jaxrr.kernels.gibbs.slices import CANDIDATES, propose, slice_each
 from jaxrr.linalg.cholesky import total
 from jaxrr.random.uniform import uniform
 
@@ -85,21 +85,19 @@ def _rescaling(model: Model, term: Term) -> Update:
 def _likelihood_update(model: Model) -> Update:
     """The likelihood's own hyperparameters, by slice sampling."""
     cells, priors = model.typed_cells, model.family.hyperpriors
-    nothing = jnp.zeros((1, 1, CANDIDATES), model.dtype)  # no effects move with them
 
     def update(seed: Array, now: Drawn) -> Drawn:
         (effects, hypers), predictor = now.position, now.predictor.reshape(model.steps, -1)
 
-        def evaluate(tried: Hyper, _: Array) -> tuple[Array, Array]:
+        def evaluate(tried: Hyper, _: None) -> tuple[Array, None]:
             candidates = {name: values[0, 0] for name, values in tried.items()}
             densities = jax.vmap(model.family.log_density, (None, None, 0))(
                 cells, predictor, candidates
             )
             # Differences from the present value keep a long float32 sum accurate.
-            return total((densities - densities[-1:]).reshape(1, CANDIDATES, -1), 2), nothing
+            return total((densities - densities[-1:]).reshape(1, CANDIDATES, -1), 2), None
 
-        present = hypers[LIKELIHOOD]
-        own, _ = slice_each(seed, priors, present, nothing[..., :1], evaluate, len(priors))
+        own, _ = slice_each(propose(seed, {LIKELIHOOD: priors}, hypers)[LIKELIHOOD], evaluate)
         return now._replace(position=Position(effects, hypers | {LIKELIHOOD: own}))
 
     return update

@@ -7,7 +7,6 @@ It is then linear·predictor − weight·predictor²/2. For a product of binomia
 from collections.abc import Callable
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
@@ -15,6 +14,7 @@ from jaxrr.core.model import Model, Position, likelihood_hyper
 from jaxrr.kernels.gibbs.rare import rare_update
 from jaxrr.linalg.design_matrix import FEW_ROWS, DesignMatrix, Rows
 from jaxrr.random import polya_gamma_sampler
+from jaxrr.random.uniform import as_key
 
 
 class Drawn(NamedTuple):
@@ -49,7 +49,7 @@ def pseudo_data(model: Model) -> PseudoData:
 
     def draw(seed: Array, position: Position) -> Drawn:
         predictor, hyper = model.predictor(position.effects), likelihood_hyper(position.hypers)
-        drawn = augment(_key(seed[0]), predictor, hyper)
+        drawn = augment(as_key(seed[0]), predictor, hyper)
         rows = (jnp.broadcast_to(x, predictor.shape).astype(model.dtype) for x in drawn)
         return Drawn(position, predictor.ravel(), *map(jnp.ravel, rows))
 
@@ -61,11 +61,11 @@ def _polya_gamma(model: Model) -> PseudoData:
     design, trials, successes = binomial_rows(model)
     update_rare = rare_update(design, trials, successes)
     # Rounding ω to float32 is far below its own noise, even where the sums need float64.
-    draw_omega = polya_gamma_sampler(trials.astype(jnp.float32))
+    draw_omega = polya_gamma_sampler(trials.astype(jnp.float32), model.most_jumps)
 
     def draw(seed: Array, position: Position) -> Drawn:
         effects, logits = update_rare(seed[0], position.effects, design.predictor(position.effects))
-        omega = draw_omega(_key(seed[1]), logits.astype(jnp.float32)).astype(model.dtype)
+        omega = draw_omega(as_key(seed[1]), logits.astype(jnp.float32)).astype(model.dtype)
         return Drawn(position._replace(effects=effects), logits, omega, None)
 
     return PseudoData(design, trials, successes - trials / 2, draw)
@@ -84,7 +84,3 @@ def binomial_rows(model: Model) -> tuple[DesignMatrix, Rows, Rows]:
     # A bound that is too low must show, rather than drop data in silence.
     used = jnp.where(reached > size, jnp.nan, (jnp.arange(size) < reached).astype(model.dtype))
     return DesignMatrix(model, step, cell), trials[step, cell] * used, successes[step, cell] * used
-
-
-def _key(seed: Array) -> Array:
-    return jax.random.wrap_key_data(seed, impl="threefry2x32")

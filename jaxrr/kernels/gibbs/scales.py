@@ -5,12 +5,10 @@ can hardly move while the areas' effects stay. On the border's margin they do no
 whose only unknown is a scale are padded to one size, so that one loop is compiled for them all.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxrr.core.model import take
@@ -20,10 +18,11 @@ from jaxrr.core.priors.independent import Exchangeable
 from jaxrr.core.priors.precisions import Hyper
 from jaxrr.core.pytree import Leaf
 from jaxrr.kernels.gibbs.hyperparameters import Evidence, update_hyper
+from jaxrr.kernels.gibbs.slices import Candidates
 from jaxrr.linalg.cholesky import product
 from jaxrr.linalg.layout import Layout
 from jaxrr.linalg.solver import Eliminated, Vector
-from jaxrr.random.uniform import seeds_from
+from jaxrr.platforms import short_scan
 
 MOST_EFFECTS = 64  # in a term; a larger one would make the padding costly
 
@@ -34,25 +33,6 @@ class _Padded(NamedTuple):
     places: Int[Leaf, "*term effect"]  # in the border; the padding repeats the last
     root: Float[Leaf, "*term effect effect"]  # zero for the padding
     inverse: Float[Leaf, "*term effect effect"]
-
-
-class _OneOf(Hyperprior):
-    """The prior of whichever term the loop has reached."""
-
-    def __init__(self, priors: Sequence[Hyperprior], number: Array) -> None:
-        self.priors, self.number = priors, number
-
-    def from_unit(self, unit: Array) -> Array:
-        return self._chosen([prior.from_unit(unit) for prior in self.priors], unit)
-
-    def to_unit(self, value: Array) -> Array:
-        return self._chosen([prior.to_unit(value) for prior in self.priors], value)
-
-    def log_density(self, unit: Array) -> Array:
-        return self._chosen([prior.log_density(unit) for prior in self.priors], unit)
-
-    def _chosen(self, results: list[Array], like: Array) -> Array:
-        return lax.select_n(self.number, *(one.astype(like.dtype) for one in results))
 
 
 class Scales:
@@ -77,55 +57,51 @@ class Scales:
         unit = product("tia,tib->tab", terms.inverse, terms.inverse)
         self._unit = jnp.zeros(layout.border**2, unit.dtype).at[self._pairs].add(unit)
 
-    def _sds(self, hypers: dict[str, Hyper]) -> Array:
-        return jnp.stack([hypers[name]["sd"] for name in self.priors])
-
-    def with_priors(self, corner: Array, hypers: dict[str, Hyper], added: Vector) -> Array:
+    def with_priors(self, corner: Array, hypers: dict[str, Hyper], added: Vector | None) -> Array:
         """The margin's precision with these terms' priors, given the variances `added` by jumps."""
         if not self.priors:
             return corner
-        inverses = 1 / (take(self._sds(hypers).ravel() ** 2, self._owner) + added)
-        return corner + self._unit.reshape(corner.shape) * inverses[:, None]
+        sds = jnp.concatenate([hypers[name]["sd"].ravel() for name in self.priors])
+        variances = take(sds**2, self._owner) + (0 if added is None else added)
+        return corner + self._unit.reshape(corner.shape) / variances[:, None]
 
     def update(
         self,
-        seed: Array,
+        candidates: dict[str, dict[str, Candidates]],
         margin: Eliminated,
         effects: Vector,
-        hypers: dict[str, Hyper],
-        added: Vector,
+        added: Vector | None,
     ) -> tuple[Vector, dict[str, Hyper]]:
         """Each term's sd and effects in turn, on a margin that has none of these terms' priors."""
         if not self.priors:
-            return effects, hypers
-        terms, priors = self._terms, list(self.priors.values())
+            return effects, {}
+        # Only the form of this prior is used, since the candidates carry that of each term's sd.
+        prior, gaps = Exchangeable(StandardDeviation()), np.zeros((1, 1, 1))
+
+        terms = self._terms
         parts = take(margin.corner.ravel(), self._pairs)
         precisions = product("tia,tij,tjb->tab", terms.root, parts, terms.root)  # of white effects
+        # A term's own effects stay as they are until its turn.
+        whites = (terms.inverse * take(effects, terms.places)[:, None]).sum(axis=2)
+        own = Evidence.of((precisions * whites[:, None]).sum(axis=2)[:, None], precisions[:, None])
 
         def rescale(effects: Vector, one: tuple) -> tuple[Vector, Array]:
-            number, seed, sd, term, precision = one
+            sds, places, root, white, evidence = one
             pull = margin.linear - product("ab,b->a", margin.corner, effects)
-            white = product("ai,i->a", term.inverse, take(effects, term.places))
-            linear = product("i,ia->a", take(pull, term.places), term.root)
-            linear += product("ab,b->a", precision, white)
-            evidence = Evidence.of(linear[None, None], precision[None, None])
-            prior, gaps = Exchangeable(_OneOf(priors, number)), np.zeros((1, 1, 1))
-            hyper, moved = update_hyper(
-                seed,
-                prior,
-                gaps,
-                {"sd": sd},
-                white[None, None],
-                evidence,
-                added=take(added, term.places),
-            )
-            change = product("ia,a->i", term.root, moved[0, 0] - white)
-            return effects.at[term.places].add(change, mode="promise_in_bounds"), hyper["sd"]
+            evidence = Evidence(*(part[None] for part in evidence))
+            linear = evidence.linear + product("i,ia->a", take(pull, places), root)[None, None]
+            given = white[None, None], evidence._replace(linear=linear)
+            jumps = None if added is None else take(added, places)
+            hyper, moved = update_hyper({"sd": sds}, prior, gaps, *given, jumps)
+            change = product("ia,a->i", root, moved[0, 0] - white)
+            return effects.at[places].add(change, mode="promise_in_bounds"), hyper["sd"]
 
-        numbers, seeds = np.arange(len(priors), dtype=np.int32), seeds_from(seed, len(priors))
-        by_term = numbers, seeds, self._sds(hypers), terms, precisions
-        effects, sds = lax.scan(rescale, effects, by_term)
-        return effects, hypers | {name: {"sd": sds[at]} for at, name in enumerate(self.priors)}
+        each = (candidates[name]["sd"] for name in self.priors)
+        stacked = Candidates(*map(jnp.stack, zip(*each, strict=True)))
+        effects, sds = short_scan(
+            rescale, effects, (stacked, terms.places, terms.root, whites, own)
+        )
+        return effects, {name: {"sd": sds[at]} for at, name in enumerate(self.priors)}
 
 
 def _padded(places: np.ndarray, over_waves: Root, size: int) -> _Padded:

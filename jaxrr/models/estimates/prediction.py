@@ -17,7 +17,7 @@ from jaxrr.models.inference.posterior import in_order
 from jaxrr.models.spec.profiles import with_borrowed_profiles
 from jaxrr.models.spec.structure import Structure, as_floats
 from jaxrr.platforms import ACCELERATOR, CPU
-from jaxrr.runner.batches import compiled, on_cpu
+from jaxrr.runner.programs import compiled, on_cpu
 
 CELLS_AT_ONCE = 2**18
 DRAWS_AT_ONCE = 128

@@ -25,7 +25,7 @@ from jaxrr.models.data.records import padded
 from jaxrr.models.inference.posterior import thinned
 from jaxrr.models.inference.residuals import Residuals
 from jaxrr.models.spec.structure import Collapsed
-from jaxrr.runner.batches import compiled
+from jaxrr.runner.programs import compiled
 
 # A priori, in standard deviations of one answer's score. A wave has little bias of its own, since
 # the areas' effects by wave follow the large areas.

@@ -31,7 +31,7 @@ from jaxrr.models.inference.correlations import design_covariance
 from jaxrr.models.inference.replication import replicate_correction
 from jaxrr.models.inference.residuals import Residuals, residuals_of
 from jaxrr.models.spec.structure import Collapsed
-from jaxrr.runner.batches import compiled
+from jaxrr.runner.programs import compiled
 
 LARGE_GROUP = 64  # residuals of cells in one cluster, past which their pairs are not formed
 VALUES_AT_ONCE = 2**20

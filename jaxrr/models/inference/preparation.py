@@ -24,7 +24,7 @@ from jaxrr.models.spec.structure import (
 )
 from jaxrr.runner.engines import ENGINES, Engine
 
-BLOCK = 250  # draws of one chain between looks at the mixing
+BLOCK = 125  # draws that a chain makes at a time
 SPARE_SDS = 5  # of padding, above the mean size of a sample
 
 
@@ -98,7 +98,7 @@ def prepare(
     single = structure.centred and engine.tolerates_float32(model)
     double = structure.needs_double(data.cells) and not single
     model = as_floats(model, np.float64 if double else np.float32)
-    return Prepared(structure, options, data, model, engine)
+    return Prepared(structure, options, data, engine.with_hints(model), engine)
 
 
 def _with_cells(model: Model, data: Collapsed, capacity: Capacity) -> Model:

@@ -17,7 +17,7 @@ from jaxrr.core.likelihoods.base import Likelihood, Scalars
 from jaxrr.core.likelihoods.categorical import Categorical
 from jaxrr.core.model import Model, Position, likelihood_hyper
 from jaxrr.models.spec.structure import Collapsed
-from jaxrr.runner.batches import compiled
+from jaxrr.runner.programs import compiled
 
 DRAWS = 4  # at which a numeric answer's information and the variance of its score are found
 RECORDS_AT_ONCE = 2**14  # always, so that samples of any size share one compiled program

@@ -26,8 +26,9 @@ from jaxrr.models.inference.labelling import label_texts
 from jaxrr.models.spec.checks import defines
 from jaxrr.models.spec.settings import Options
 from jaxrr.models.spec.structure import as_floats, likelihood_of, padded_cells
-from jaxrr.runner.batches import compiled
-from jaxrr.runner.engines import keys_from, typed
+from jaxrr.random.uniform import as_key
+from jaxrr.runner.engines import keys_from
+from jaxrr.runner.programs import compiled
 
 MOST_POINTS = 2 * 10**8  # rows × draws: a gigabyte or so
 _SAMPLE = ("chain", "draw")
@@ -190,7 +191,7 @@ def _categories(
 
 def _replicate(key: Array, position: Position, model: Model) -> tuple[Array, Array]:
     at = model.typed_cells, model.predictor(position.effects), likelihood_hyper(position.hypers)
-    return model.family.sample(typed(key), *at), model.family.log_density(*at).sum(axis=0)
+    return model.family.sample(as_key(key), *at), model.family.log_density(*at).sum(axis=0)
 
 
 def _numbers(

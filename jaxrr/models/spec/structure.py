@@ -47,7 +47,9 @@ from jaxrr.models.spec.weighting import answers_as_numbers, model_weights
 
 Tree = TypeVar("Tree")
 SHRUNK_LEVELS = 5  # a factor with this many levels or more is shrunk by default
-FLOAT32_TRIALS = 1e5  # past this, rounding in the precision shows in the draws
+# Up to here, rounding the precision moves a mean by 0.02 posterior SDs if the terms' SDs are 0.25,
+# and by 0.1 if all of them are 2. The error grows in proportion to the trials.
+FLOAT32_TRIALS = 2.5e5
 
 
 class Capacity(NamedTuple):
