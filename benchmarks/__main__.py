@@ -23,6 +23,7 @@ MODULES = {
     "growth": 1,
     "hierarchies": 1,
     "study": 0,
+    "launches": 0,
 }
 QUICK_CAVEAT = (
     "A quick run on small inputs: it shows that the benchmarks work, and not their speed."

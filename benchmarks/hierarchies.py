@@ -37,6 +37,14 @@ from benchmarks.measure import (
 )
 from benchmarks.numpyro_runs import LONG_WARMUP, Sampler
 
+CROSSED = {
+    "crossed groups, 2,000 rows": 2000,
+    f"crossed groups, 2% of {PANEL}": 20_000,
+    f"crossed groups, all of {PANEL}": 3000 if quick() else None,
+}
+NEW_PROCESS = "crossed groups, 2,000 rows, in a new process once cached"
+ONE_FIT = "import sys, jaxrr; print(jaxrr.fit(*sys.argv[1:]))"
+REPEATS, MOST_ROWS_FOR_R = 3, 100_000
 SLOPES = f"varying slopes by state, 2% of {PANEL}"
 NESTED = f"{CLUSTERS:,} clusters in {AREAS:,} areas"
 MAPPED = f"BYM2 on {'the counties' if REAL_MAP else 'a lattice'} by {WAVES} waves"
@@ -86,8 +94,15 @@ class Measured(NamedTuple):
 
 
 def compare() -> Iterator[Comparison]:
-    if wanted(SLOPES):
-        yield from _slopes()
+    for job in filter(wanted, [*CROSSED, SLOPES, NEW_PROCESS]):
+        if not laplace_peers.has_glmmtmb():
+            _skip(job, "PATH has no Rscript with glmmTMB")
+        elif job == NEW_PROCESS:
+            yield _new_process()
+        elif job == SLOPES:
+            yield _against_glmmtmb(job, hierarchy_inputs.slopes(), 1)
+        else:
+            yield _against_glmmtmb(job, hierarchy_inputs.crossed(CROSSED[job]), 3)
     yield from _clusters()
     if wanted(MAPPED):
         yield _counties()
@@ -99,16 +114,40 @@ def _skip(job: str, reason: str) -> None:
     print(f"hierarchies: {job}: skipped, since {reason}", file=sys.stderr)
 
 
-def _slopes() -> Iterator[Comparison]:
-    if not laplace_peers.has_glmmtmb():
-        _skip(SLOPES, "PATH has no Rscript with glmmTMB")
-        return
-    ours, (formula, data, _) = _measured("slopes"), hierarchy_inputs.slopes()
-    rows, cells = (laplace_peers.glmmtmb(formula, data, collapsed) for collapsed in (False, True))
-    best = min(rows, cells, key=lambda fit: fit.seconds)
-    both = f"the peer took {rows.seconds:.3g} s on {len(data):,} rows, {cells.seconds:.3g} on cells"
+def _against_glmmtmb(job: str, problem: Problem, target: float) -> Comparison:
+    ours, (formula, data, _) = _measured(problem), problem
+    ways = (True, False) if len(data) <= MOST_ROWS_FOR_R else (True,)
+    fits = [laplace_peers.glmmtmb(formula, data, collapsed) for collapsed in ways]
+    best = min(fits, key=lambda fit: fit.seconds)
+    times = (
+        f"{fit.seconds:.3g} s on {way}" for fit, way in zip(fits, ("cells", "rows"), strict=False)
+    )
     gaps = ours.gaps({ours.slope: best.slope, "age_effects_sd": best.sd})
-    yield ours.row(SLOPES, "glmmTMB", best.seconds, 1, both, gaps, peer_peak_gb=best.peak_gb)
+    notes = f"the peer took {' and '.join(times)}", gaps
+    return ours.row(job, "glmmTMB", best.seconds, target, *notes, peer_peak_gb=best.peak_gb)
+
+
+def _new_process() -> Comparison:
+    formula, data, _ = hierarchy_inputs.crossed(2000)
+    with tempfile.TemporaryDirectory() as name:
+        data.to_csv(survey := Path(name, "a.csv"), index=False)
+        command = [sys.executable, "-c", ONE_FIT, formula, survey]
+        cache = {"JAXRR_CACHE_DIR": name, "JAXRR_CACHE_GB": "1"}
+        (first, _), *later = (run_process(command, **cache) for _ in range(1 + REPEATS))
+    peers = [laplace_peers.glmmtmb(formula, data, False, whole=True) for _ in range(REPEATS)]
+    (seconds, peak), peer = min(later), min(peers)
+    return Comparison(
+        NEW_PROCESS,
+        "s",
+        seconds,
+        "glmmTMB",
+        peer.seconds,
+        1 / 1.5,
+        note=f"whole processes, the best of {REPEATS}",
+        compile_seconds=first - seconds,
+        peak_gb=peak,
+        peer_peak_gb=peer.peak_gb,
+    )
 
 
 def _clusters() -> Iterator[Comparison]:
@@ -118,7 +157,7 @@ def _clusters() -> Iterator[Comparison]:
         _skip(f"{NESTED}: time", "gpboost cannot be imported")
     if not (races or wanted(memory)):
         return
-    ours = _measured("clusters")
+    ours = _measured(hierarchy_inputs.clusters())
     yield ours.row(memory, "the limit", MOST_GB, 1, unit="GB", ours=ours.peak_gb)
     if not races:
         return
@@ -143,7 +182,8 @@ def spatial_peer(problem: Problem) -> peers.Peer:
 
 
 def _counties() -> Comparison:
-    ours, peer = _measured("counties"), spatial_peer(hierarchy_inputs.counties())
+    problem = hierarchy_inputs.counties()
+    ours, peer = _measured(problem), spatial_peer(problem)
     sampler = Sampler(peer, LONG_WARMUP)
     run = sampler.run(0, gibbs.DRAWS, peer_seconds())
     rate, note = gibbs.effective_rate([run], peer, gibbs.ALL)
@@ -157,10 +197,11 @@ def _counties() -> Comparison:
 
 
 def _misconduct() -> Comparison:
-    ours, name = _measured("misconduct"), 'method="nuts"'
+    problem = hierarchy_inputs.misconduct()
+    ours, name = _measured(problem), 'method="nuts"'
     if ours.method == "nuts":
         return ours.row(RANDOMIZED, name, ours.seconds, None, "the default is its own peer")
-    nuts = _measured("misconduct", "nuts")
+    nuts = _measured(problem, "nuts")
     compared = "id_effects_sd", "Question_effects_sd"
     gaps = ours.gaps({one: nuts.estimates[one][0] for one in compared})
     figures = {"peer_compile_seconds": max(nuts.first - nuts.seconds, 0)}
@@ -168,12 +209,11 @@ def _misconduct() -> Comparison:
     return ours.row(RANDOMIZED, name, nuts.seconds, None, nuts.note, gaps, **figures)
 
 
-def _measured(case: str, method: str = "auto") -> Measured:
-    """Of the problem that `hierarchy_inputs` has under this name."""
+def _measured(problem: Problem, method: str = "auto") -> Measured:
     with tempfile.TemporaryDirectory() as name:
         survey, result = Path(name, "a.pickle"), Path(name, "b.json")
         # Made here, so that the whole of Pulse is no part of the peak.
-        pd.to_pickle(getattr(hierarchy_inputs, case)(), survey)
+        pd.to_pickle(problem, survey)
         peak = run_process([sys.executable, "-m", __name__, survey, method, result])[1]
         return Measured(*json.loads(result.read_text()), peak)
 

@@ -32,6 +32,15 @@ def slopes() -> Problem:
     return Problem(f"gad2 ~ sex + {groups}", data[["gad2", "sex", "race", "age", "state"]], {})
 
 
+def crossed(rows: int | None) -> Problem:
+    """So many of the 2% sample's rows, or the whole survey."""
+    data = (inputs.subsample if rows else inputs.panel)("binary").data
+    data = data.sample(min(rows or len(data), len(data)), random_state=0)
+    groups = "(1 | age) + (1 | state) + (1 | week) + (1 | state:week)"
+    columns = ["gad2", "sex", "race", "age", "state", "week"]
+    return Problem(f"gad2 ~ sex + race + {groups}", data[columns], {})
+
+
 def clusters() -> Problem:
     rng, rows = np.random.default_rng(0), CLUSTERS * CLUSTER_SIZE
     cluster = np.arange(rows) // CLUSTER_SIZE

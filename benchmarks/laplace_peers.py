@@ -19,8 +19,8 @@ from benchmarks.measure import run_process, timed
 GLMMTMB = """
 given <- commandArgs(trailingOnly = TRUE)
 data <- read.csv(given[1], stringsAsFactors = TRUE)
-data$state <- factor(data$state)
-for (call in 1:2) seconds <- system.time(
+for (name in intersect(c("state", "week"), names(data))) data[[name]] <- factor(data[[name]])
+for (call in 1:as.integer(given[4])) seconds <- system.time(
   fit <- glmmTMB::glmmTMB(as.formula(given[2]), data, family = binomial)
 )[["elapsed"]]
 slope <- glmmTMB::fixef(fit)$cond[["sex"]]
@@ -52,8 +52,11 @@ def has_gpboost() -> bool:
     return subprocess.run(command, capture_output=True).returncode == 0
 
 
-def glmmtmb(formula: str, data: pd.DataFrame, collapsed: bool) -> Laplace:
-    """Of the rows, or of binomial counts in their distinct cells."""
+def glmmtmb(formula: str, data: pd.DataFrame, collapsed: bool, whole: bool = False) -> Laplace:
+    """Of the rows, or of binomial counts in their distinct cells.
+
+    With `whole`, the time is that of a process that reads the table and fits once.
+    """
     response, terms = formula.split(" ~ ")
     data = data.assign(**{name: data[name].cat.codes for name in (response, "sex")})
     if collapsed:
@@ -64,8 +67,9 @@ def glmmtmb(formula: str, data: pd.DataFrame, collapsed: bool) -> Laplace:
         script, survey, result = (Path(name, n) for n in ("a.R", "b.csv", "c.json"))
         script.write_text(GLMMTMB)
         data.to_csv(survey, index=False)
-        peak = run_process(["Rscript", script, survey, formula, result])[1]
-        return Laplace(*json.loads(result.read_text()), peak)
+        seconds, peak = run_process(["Rscript", script, survey, formula, result, 1 if whole else 2])
+        fit = Laplace(*json.loads(result.read_text()), peak)
+        return fit._replace(seconds=seconds) if whole else fit
 
 
 def gpboost(data: pd.DataFrame, method: str) -> Laplace:

@@ -10,8 +10,8 @@ from jax import Array, lax
 
 from benchmarks import inputs
 from benchmarks.measure import Comparison, best_seconds, quick, real_data, wanted
-from jaxrr.kernels import Model, run_chain
-from jaxrr.kernels.gibbs.pseudo_data import binomial_rows, polya_gamma_gibbs
+from jaxrr.kernels import Model, polya_gamma_gibbs, run_chain
+from jaxrr.kernels.gibbs.pseudo_data import binomial_rows
 from jaxrr.random import polya_gamma, polya_gamma_sampler
 from jaxrr.runner.programs import jitted
 

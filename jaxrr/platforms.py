@@ -31,7 +31,7 @@ class Tuning(NamedTuple):
 # A CPU's pieces stay in its cache. An accelerator's make for few launches of kernels, which cost it
 # more than their arithmetic does.
 CPU = Tuning(
-    gram_entries=2**16,
+    gram_entries=2**17,
     edge_entries=2**17,
     polya_gamma_rows=2**16 - 1,
     polya_gamma_chunks=8,

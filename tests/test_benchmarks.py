@@ -60,7 +60,7 @@ def test_a_missing_peer_is_skipped_aloud_and_memory_is_still_measured(monkeypatc
     monkeypatch.setenv(ONLY, "slopes\nclusters")
     monkeypatch.setenv("PATH", "")
     monkeypatch.setattr(laplace_peers, "find_spec", lambda name: None)
-    monkeypatch.setattr(hierarchies, "_measured", lambda case: measured())
+    monkeypatch.setattr(hierarchies, "_measured", lambda problem: measured())
     (row,) = hierarchies.compare()
     assert (row.unit, row.ratio) == ("GB", 4)
     said = capsys.readouterr().err
@@ -70,7 +70,7 @@ def test_a_missing_peer_is_skipped_aloud_and_memory_is_still_measured(monkeypatc
 def test_the_default_engine_races_nuts_unless_it_is_nuts_and_a_gap_is_shown(monkeypatch):
     fits = {"auto": measured(), "nuts": measured("nuts", seconds=20, sd=1.05)}
     monkeypatch.setenv(ONLY, "randomized")
-    monkeypatch.setattr(hierarchies, "_measured", lambda case, method="auto": fits[method])
+    monkeypatch.setattr(hierarchies, "_measured", lambda problem, method="auto": fits[method])
     (row,) = hierarchies.compare()
     assert row.ratio == 10 and row.compile_seconds == 5 and "1.000 and 1.050 (0.5 SD)" in row.note
     fits["nuts"] = measured("nuts", sd=2)

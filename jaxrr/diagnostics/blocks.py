@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from jaxrr.errors import InputError
 
-BLOCK_VALUES = 2**16  # small enough for a block and its transforms to stay in cache
+BLOCK_VALUES = 2**17  # small enough for a block and its transforms to stay in cache
 
 
 def by_blocks(

@@ -14,7 +14,7 @@ from jaxrr.diagnostics.blocks import by_blocks
 from jaxrr.errors import check_level
 
 LEAST_DRAWS = 4
-FEW_LAGS = 12  # that are quicker one by one than all are by a Fourier transform
+FEW_LAGS = 16  # that are quicker one by one than all are by a Fourier transform
 
 
 def effective_size(draws: ArrayLike) -> np.ndarray:

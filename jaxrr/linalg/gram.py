@@ -17,7 +17,7 @@ from jaxtyping import Array, Float
 from jaxrr.core.factors import WAVE
 from jaxrr.core.model import take
 from jaxrr.core.terms import INTERCEPT, Multiplier, Term
-from jaxrr.linalg.cholesky import total
+from jaxrr.linalg.cholesky import product, total
 from jaxrr.linalg.design_matrix import STEP, DesignMatrix, Rows, add_up
 from jaxrr.linalg.plan import Plan
 from jaxrr.linalg.systems import systems
@@ -137,23 +137,24 @@ def gram(plan: Plan, design: DesignMatrix, weights: Rows) -> Float[Array, "syste
 def _weighted_squares(tuning: Tuning, weights: Array, values: Array) -> Array:
     """values'·diag(weights)·values for each step and wave, some levels at a time."""
     size = tuning.gram_entries // (weights[..., 0].size * values.shape[1])
-    size = min(len(values), max(1, size))
+    chunks = math.ceil(len(values) / max(1, size))
+    size = math.ceil(len(values) / chunks)
 
     def add(chunk: Array, before: Array) -> Array:
         start = jnp.minimum(chunk * size, len(values) - size)
         part = lax.dynamic_slice_in_dim(values, start, size)
         fresh = (start + jnp.arange(size) >= chunk * size)[None, None]
         table = jnp.where(fresh, lax.dynamic_slice_in_dim(weights, start, size, axis=2), 0)
-        return before + _over_levels(table[..., None] * part[None, None], part, 2)
+        return before + product("swla,lb->swab", table[..., None] * part[None, None], part)
 
     nothing = jnp.zeros((*weights.shape[:2], values.shape[1], values.shape[1]), weights.dtype)
-    return lax.fori_loop(0, math.ceil(len(values) / size), add, nothing)
+    return lax.fori_loop(0, chunks, add, nothing) if chunks > 1 else add(jnp.int32(0), nothing)
 
 
 def _over_levels(table: Array, values: Array | None, axis: int) -> Array:
     """Turn an axis of levels into one of columns."""
-    product = jnp.tensordot(table, jnp.asarray(values), (axis, 0), precision="highest")
-    return jnp.moveaxis(product, -1, axis)
+    summed = jnp.tensordot(table, jnp.asarray(values), (axis, 0), precision="highest")
+    return jnp.moveaxis(summed, -1, axis)
 
 
 class _Tables:

@@ -173,21 +173,24 @@ def _draw_blocks(
 
 def _draw_block(seed: Array, block: Block, z: Array, chunk: int, passes: int | None) -> Array:
     h, row_seed = block.h, seed[2]
-    root = normal_page(row_seed, 0, h.size, h.dtype)
-    side = functools.partial(uniform, row_seed, 2, h.size, h.dtype)
+
+    def variates(dtype: DTypeLike) -> tuple[Array, Array]:
+        return normal_page(row_seed, 0, h.size, dtype), uniform(row_seed, 2, h.size, dtype)
 
     def exact() -> Array:
-        ratio, _ = inverse_gaussian(root, side(), h * _scale(z) / 2)
+        ratio, _ = inverse_gaussian(*variates(h.dtype), h * _scale(z) / 2)
         return jnp.where(jnp.isfinite(z), h / _scale(z) / 2 * ratio, jnp.nan)
 
     def with_series(draws: Array) -> Array:
-        # The side and scale are made again, since sharing them would store them in every draw.
-        head = normal_page(row_seed, 3, h.size, h.dtype)
-        large = series(h, jnp.abs(z), _scale(z), head, root, side())
+        # The approximation is far coarser than float32, whose variates are several times quicker.
+        single = normal_page(row_seed, 3, h.size, jnp.float32), *variates(jnp.float32)
+        large = series(h, jnp.abs(z), _scale(z), *(one.astype(h.dtype) for one in single))
         return jnp.where((h > LEAST_SHAPE) & jnp.isfinite(z), large, draws)
 
-    # A block with no exact rows starts from 0, or from NaN where h or z is bad.
-    draws = lax.cond(block.line.slots > 0, exact, lambda: jnp.abs(0 * root * h * z))
+    # A block with no exact rows starts from 0, or from NaN where h or z is bad. Under `shard_map`
+    # that must vary with the seed, as the exact draws do.
+    nothing = 0 * row_seed[0].astype(h.dtype)
+    draws = lax.cond(block.line.slots > 0, exact, lambda: jnp.abs(nothing * h * z))
     draws = lax.cond(block.use_series, with_series, lambda draws: draws, draws)
     return add_jumps(seed[:2], block.line, z, draws, chunk, passes)
 

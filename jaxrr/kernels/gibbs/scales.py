@@ -31,8 +31,9 @@ class _Padded(NamedTuple):
     """A term's effects are root·white, and the white ones are independent, with the term's sd."""
 
     places: Int[Leaf, "*term effect"]  # in the border; the padding repeats the last
-    root: Float[Leaf, "*term effect effect"]  # zero for the padding
-    inverse: Float[Leaf, "*term effect effect"]
+    # These are zero for the padding. Where no term has waves, only their diagonals are kept.
+    root: Float[Leaf, "*term effect #effect"]
+    inverse: Float[Leaf, "*term effect #effect"]
 
 
 class Scales:
@@ -56,6 +57,9 @@ class Scales:
         self._pairs = terms.places[:, :, None] * layout.border + terms.places[:, None]
         unit = product("tia,tib->tab", terms.inverse, terms.inverse)
         self._unit = jnp.zeros(layout.border**2, unit.dtype).at[self._pairs].add(unit)
+        if all(len(root.matrix) == 1 for _, root in found):
+            diagonals = (jnp.diagonal(one, axis1=1, axis2=2)[..., None] for one in terms[1:])
+            self._terms = _Padded(terms.places, *diagonals)
 
     def with_priors(self, corner: Array, hypers: dict[str, Hyper], added: Vector | None) -> Array:
         """The margin's precision with these terms' priors, given the variances `added` by jumps."""
@@ -80,20 +84,24 @@ class Scales:
 
         terms = self._terms
         parts = take(margin.corner.ravel(), self._pairs)
-        precisions = product("tia,tij,tjb->tab", terms.root, parts, terms.root)  # of white effects
+        precisions = _times(
+            terms.root, _times(terms.root, parts, transposed=True).mT, transposed=True
+        )
         # A term's own effects stay as they are until its turn.
-        whites = (terms.inverse * take(effects, terms.places)[:, None]).sum(axis=2)
+        whites = _times(terms.inverse, take(effects, terms.places)[..., None])[..., 0]
         own = Evidence.of((precisions * whites[:, None]).sum(axis=2)[:, None], precisions[:, None])
 
         def rescale(effects: Vector, one: tuple) -> tuple[Vector, Array]:
             sds, places, root, white, evidence = one
             pull = margin.linear - product("ab,b->a", margin.corner, effects)
             evidence = Evidence(*(part[None] for part in evidence))
-            linear = evidence.linear + product("i,ia->a", take(pull, places), root)[None, None]
+            linear = (
+                evidence.linear + _times(root, take(pull, places)[:, None], transposed=True).T[None]
+            )
             given = white[None, None], evidence._replace(linear=linear)
             jumps = None if added is None else take(added, places)
             hyper, moved = update_hyper({"sd": sds}, prior, gaps, *given, jumps)
-            change = product("ia,a->i", root, moved[0, 0] - white)
+            change = _times(root, (moved[0, 0] - white)[:, None])[:, 0]
             return effects.at[places].add(change, mode="promise_in_bounds"), hyper["sd"]
 
         each = (candidates[name]["sd"] for name in self.priors)
@@ -102,6 +110,13 @@ class Scales:
             rescale, effects, (stacked, terms.places, terms.root, whites, own)
         )
         return effects, {name: {"sd": sds[at]} for at, name in enumerate(self.priors)}
+
+
+def _times(matrix: Array, columns: Array, transposed: bool = False) -> Array:
+    """matrix·columns, where the matrix may be given as the column of its diagonal."""
+    if matrix.shape[-1] == 1:
+        return matrix * columns
+    return product("...ji,...jc->...ic" if transposed else "...ij,...jc->...ic", matrix, columns)
 
 
 def _padded(places: np.ndarray, over_waves: Root, size: int) -> _Padded:

@@ -1,5 +1,6 @@
 """One model's draws, with their summary and diagnostics."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -18,6 +19,8 @@ from jaxrr.runner.chains import MOST_R_HAT, Mixing
 from jaxrr.runner.limits import cores
 
 MOST_DIVERGING = 1e-3  # a smaller share of the draws is only counted
+PARAMETERS_AT_ONCE = 1024
+USUAL_LEVEL = 0.95
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,13 +47,33 @@ class Posterior:
         """The draws under a user's names, labels and scales."""
         return labelled(self.structure, self.draws)
 
-    def summary(self, level: float = 0.95) -> pd.DataFrame:
+    def summary(self, level: float = USUAL_LEVEL) -> pd.DataFrame:
         """Summarise each parameter, with an HPD interval of this probability."""
-        names = [row for name, one in self.variables.items() for row in row_names(name, one)]
+        return self._table(self._summaries(level))
+
+    def _summaries(self, level: float) -> Iterator[dict[str, np.ndarray]]:
+        """Those of the parameters in order, some at a time."""
         parts = [one.draws.reshape(*one.draws.shape[:2], -1) for one in self.variables.values()]
-        shares = np.array_split(np.concatenate(parts, axis=2), min(cores(), len(names)), axis=2)
-        tables = in_threads(lambda x: pd.DataFrame(summarise(x, level)), shares, len(shares))
-        return pd.concat(tables).set_axis(pd.Index(names, name="parameter"))
+        size = min(PARAMETERS_AT_ONCE, -(-sum(part.shape[2] for part in parts) // cores()))
+        shares = [x[..., at : at + size] for x in parts for at in range(0, x.shape[2], size)]
+        return in_threads(lambda share: summarise(share, level), shares, cores())
+
+    def _table(self, summaries: Iterable[dict[str, np.ndarray]]) -> pd.DataFrame:
+        names = [row for name, one in self.variables.items() for row in row_names(name, one)]
+        parts = list(summaries)
+        columns = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+        return pd.DataFrame(columns, pd.Index(names, name="parameter"))
+
+    def first_unmixed(self) -> Mixing | None:
+        """Find some parameters that have not mixed, without summarising the rest."""
+        found = []
+        for part in self._summaries(USUAL_LEVEL):
+            mixing = Mixing(part["ess"].min(), part["r_hat"].max())
+            if not mixing.is_good(self.wanted_ess):
+                return mixing
+            found.append(part)
+        vars(self)["usual_summary"] = self._table(found)
+        return None
 
     @cached_property
     def usual_summary(self) -> pd.DataFrame:

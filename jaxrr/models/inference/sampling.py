@@ -37,7 +37,7 @@ def sample(prepared: Prepared, seed: int, label: str, progress: bool | None) -> 
         if not (first := Mixing.of(draws.hypers)).is_good(options.ess):
             return first
         finished.append(finish(prepared, shown(draws)))
-        return finished[0].mixing
+        return finished[0].first_unmixed() or finished[0].mixing
 
     count, fixed = options.chains, options.draws
     least, most = fixed or engine.least_draws, fixed or options.max_draws
