@@ -45,6 +45,7 @@ def simulate(
     from jaxrr import datasets
     from jaxrr.datasets.codebook import find_response
     from jaxrr.errors import InputError
+from jaxrr.runner.limits import own_gpus
     from jaxrr.study.results import FILES
 
     if coordinator and not coordinator.rpartition(":")[2].isdigit():
@@ -53,7 +54,8 @@ def simulate(
         raise InputError("--processes and --process-id need --coordinator host:port.")
     if distributed or coordinator:
         try:
-            jax.distributed.initialize(coordinator, processes, process_id)
+            # Left to itself, JAX gives each Slurm task one GPU.
+            jax.distributed.initialize(coordinator, processes, process_id, own_gpus())
         except ValueError as error:
             raise InputError(
                 f"{error} Outside Slurm or MPI, give --coordinator, --processes and --process-id."

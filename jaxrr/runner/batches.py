@@ -2,11 +2,12 @@
 
 import functools
 import math
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import jax
@@ -20,20 +21,25 @@ from jaxrr.runner.programs import on_cpu, program
 
 UNREPORTED_DEVICE_BYTES = 2e9  # taken to be the memory of an accelerator that reports none
 
+_accelerator = threading.Lock()
+
 
 def workers() -> int:
     """Count the batches that run at once: one a core on a lone CPU device, and else one."""
     return cores() if on_cpu() and jax.local_device_count() == 1 else 1
 
 
-def batch_width(jobs: int, job_bytes: float, cpu_width: int = 1) -> int:
-    """Choose the jobs in one `vmap`: `cpu_width` on a CPU, and elsewhere what fits in memory."""
+def most_on_a_device(job_bytes: float, cpu_width: int = 1) -> int:
+    """Count the jobs that one `vmap` may hold: `cpu_width` on a CPU, and else what fits."""
     if on_cpu():
-        most = cpu_width
-    else:
-        reported = jax.local_devices()[0].memory_stats() or {}
-        most = max(1, int(0.7 * reported.get("bytes_limit", UNREPORTED_DEVICE_BYTES) / job_bytes))
-    devices = jax.local_device_count()
+        return cpu_width
+    reported = jax.local_devices()[0].memory_stats() or {}
+    return max(1, int(0.7 * reported.get("bytes_limit", UNREPORTED_DEVICE_BYTES) / job_bytes))
+
+
+def batch_width(jobs: int, job_bytes: float, cpu_width: int = 1) -> int:
+    """Choose the jobs in one batch over all devices, so that the batches are few and even."""
+    most, devices = most_on_a_device(job_bytes, cpu_width), jax.local_device_count()
     lanes = devices * workers()
     rounds = math.ceil(jobs / (lanes * most))
     return devices * math.ceil(jobs / (lanes * rounds))
@@ -65,8 +71,10 @@ def run_batch(
     settings inside `shared`.
     """
     executable = program(_over_jobs, (function,), (batch, shared))
-    start = time.perf_counter()
-    return jax.device_get(executable(batch, shared)), time.perf_counter() - start
+    # An accelerator holds one batch at a time, while other threads compile or work on the host.
+    with nullcontext() if on_cpu() else _accelerator:
+        start = time.perf_counter()
+        return jax.device_get(executable(batch, shared)), time.perf_counter() - start
 
 
 def in_threads(function: Callable[[Any], Any], items: Iterable[Any], threads: int) -> Iterator[Any]:

@@ -4,6 +4,7 @@ import ctypes
 import math
 import os
 import platform
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -104,6 +105,20 @@ def _ulimit(name: str) -> float:
 
 def _visible_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def own_gpus() -> list[int] | None:
+    """Number this Slurm task's share of its host's GPUs, or give None if Slurm shows none."""
+    visible = [one for one in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",") if one]
+    # The tasks on each host in turn are written as in "2(x3),1".
+    runs = re.findall(r"(\d+)(?:\(x(\d+)\))?", os.environ.get("SLURM_STEP_TASKS_PER_NODE", ""))
+    tasks = [int(count) for count, hosts in runs for _ in range(int(hosts or 1))]
+    if not (visible and tasks):
+        return None
+    # A task that Slurm has bound to some of the host's GPUs sees only its own.
+    bound = "SLURM_GPUS_PER_TASK" in os.environ or len(visible) < _slurm("GPUS_ON_NODE")
+    sharing = 1 if bound else min(tasks[_slurm("NODEID")], len(visible))
+    return list(range(_slurm("LOCALID") % sharing, len(visible), sharing))
 
 
 def _slurm(name: str) -> int:

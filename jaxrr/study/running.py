@@ -8,19 +8,23 @@ import jax
 import numpy as np
 
 from jaxrr.runner.batches import (
-    batch_width,
     in_batches,
     in_threads,
+    most_on_a_device,
     single_threaded_algebra,
     workers,
 )
 from jaxrr.runner.engines import keys_from
+from jaxrr.runner.limits import cores
+from jaxrr.runner.programs import on_cpu
 from jaxrr.runner.progress import progress_bar
 from jaxrr.study.domains import MAIN
 from jaxrr.study.outcomes import Estimator, Outcome, Replicate
 from jaxrr.study.population import Population
 from jaxrr.study.store import Store, Stored
 from jaxrr.survey.sampling import Plan, Sample, SamplingDesign
+
+MOST_AT_ONCE = 100  # replicates on one device, which are stored together
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,13 +57,19 @@ def run_replicates(setup: Setup, store: Store, replicates: int, progress: bool |
     population, estimators = setup.population, setup.estimators
     own = range(jax.process_index(), replicates, jax.process_count())
     pending, names = [number for number in own if not store.has(number)], list(estimators)
-    width = batch_width(len(own) or 1, max(one.job_bytes for one in estimators.values()))
+    # The width does not follow the number of replicates, so that changing it compiles nothing.
+    most = most_on_a_device(max(one.job_bytes for one in estimators.values()))
+    width = jax.local_device_count() * min(most, MOST_AT_ONCE)
+    # Beside an accelerator, the estimators compile together and finish while another samples.
+    together = 1 if on_cpu() else min(len(names), cores())
 
     def run(batch: tuple[int, np.ndarray]) -> int:
         drawn = [setup.replicate(int(number)) for number in batch[1]]
         # Batches start at different estimators, so that the first ones compile different programs.
         shift = batch[0] % workers() * len(names) // workers()
-        outcomes = {name: estimators[name](drawn, width) for name in names[shift:] + names[:shift]}
+        order = names[shift:] + names[:shift]
+        found = in_threads(lambda name: estimators[name](drawn, width), order, together)
+        outcomes = dict(zip(order, found, strict=True))
         for at, one in enumerate(drawn):
             sizes = population.sample_sizes(one.sample)
             checked = [_checked(population, outcomes[name][at], sizes) for name in names]

@@ -128,3 +128,20 @@ def test_the_shell_says_in_one_line_that_memory_ran_out(monkeypatch, error):
     monkeypatch.setattr(os, "environ", {})
     with pytest.raises(SystemExit, match=r"^Error: The job ran out of memory\..*job\.$"):
         cli.main()
+
+
+@pytest.mark.parametrize(
+    ("visible", "slurm", "own"),
+    [
+        ("0,1,2,3", {"STEP_TASKS_PER_NODE": "1(x2)", "NODEID": "1"}, [0, 1, 2, 3]),
+        ("0,1,2,3", {"STEP_TASKS_PER_NODE": "4(x2),2", "NODEID": "2", "LOCALID": "1"}, [1, 3]),
+        ("2,3", {"STEP_TASKS_PER_NODE": "2", "LOCALID": "1", "GPUS_PER_TASK": "2"}, [0, 1]),
+        ("3", {"STEP_TASKS_PER_NODE": "4", "LOCALID": "3"}, [0]),
+        ("", {"STEP_TASKS_PER_NODE": "4"}, None),
+        ("0,1", {}, None),
+    ],
+)
+def test_the_tasks_on_a_host_share_all_its_gpus(monkeypatch, visible, slurm, own):
+    given = {f"SLURM_{name}": value for name, value in slurm.items()}
+    monkeypatch.setattr(limits.os, "environ", given | {"CUDA_VISIBLE_DEVICES": visible})
+    assert limits.own_gpus() == own

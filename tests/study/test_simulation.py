@@ -211,7 +211,8 @@ def test_a_folder_without_the_engines_statistics_opens(population, tmp_path):
 
 def test_a_wide_vmap_and_an_overfull_sample_give_the_same_posterior(population, monkeypatch):
     narrow = study_of(population, **MODEL, replicates=3)
-    monkeypatch.setattr(running, "batch_width", lambda *sizes: 2)
+    monkeypatch.setattr(running, "most_on_a_device", lambda job_bytes: 2)
+    monkeypatch.setattr(running, "on_cpu", lambda: False)
     monkeypatch.setattr(preparation, "SPARE_SDS", -4)
     wide = study_of(population, **MODEL, replicates=3)
     for number in range(3):

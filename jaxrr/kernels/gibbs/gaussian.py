@@ -21,9 +21,9 @@ from jaxrr.kernels.gibbs.jumps import (
     lasting_partners,
     redraw_jumps,
 )
+from jaxrr.kernels.gibbs.overlaps import integrate_out, overlapping
 from jaxrr.kernels.gibbs.scales import Scales
 from jaxrr.kernels.gibbs.slices import Candidates, propose
-from jaxrr.kernels.gibbs.stand_ins import integrate_out, stand_ins
 from jaxrr.linalg.cholesky import mean_plus
 from jaxrr.linalg.design_matrix import DesignMatrix, Rows
 from jaxrr.linalg.gram import Gram, gram
@@ -66,8 +66,8 @@ class GaussianSweep:
             and term.name not in self._scales.priors
             and term is not self.layout.field
         }
-        self._stand_ins = {
-            term.name: stand_ins(self.layout, term)
+        self._overlaps = {
+            term.name: overlapping(self.layout, term)
             for term in self.model.terms
             if term.name in self._rotations and term.name not in self.model.scale_mixtures
         }
@@ -115,8 +115,8 @@ class GaussianSweep:
             if term.name not in self._rotations and term.name not in self._redrawn:
                 continue
             evidence = evidence_of(term, now.effects)
-            if self._stand_ins.get(term.name):
-                now, evidence = self._with_stand_ins(candidates, term, evidence, now, mixing)
+            if self._overlaps.get(term.name):
+                now, evidence = self._with_overlaps(candidates, term, evidence, now, mixing)
             elif term.name in self._rotations:
                 now = self._update_hypers(candidates[term.name], term, evidence, now, mixing)
             if term.name in self._redrawn:
@@ -135,12 +135,12 @@ class GaussianSweep:
         moved = update_field_sd(seed, model, self.layout.tree.bands, evidence, hypers, added)
         return Position(now.effects, now.hypers | moved)
 
-    def _with_stand_ins(
+    def _with_overlaps(
         self, candidates: dict, term: Term, evidence: Evidence, now: Position, mixing: _Mixing
     ) -> tuple[Position, Evidence]:
-        """Update a term's hyperparameters with its stand-ins, and give its evidence afterwards."""
+        """Update a term along with those that overlap it, and give its evidence afterwards."""
         name, before = term.name, now.effects[term.name]
-        marginal, follow = integrate_out(self.layout, self._stand_ins[name], evidence, now)
+        marginal, follow = integrate_out(self.layout, self._overlaps[name], evidence, now)
         given = term.prior, self.model.gaps(term), before, marginal, mixing.added.get(name)
         hyper, after = update_hyper(candidates[name], *given)
         moved, shift = follow(after - before)

@@ -42,7 +42,7 @@ def polya_gamma_gibbs(model: Model, relaxation: float = -0.4) -> SamplingAlgorit
         model: one whose likelihood is a product of binomials, or defines `augment`. Its arrays may
             be traced.
         relaxation: Adler's α, between −1 and 0. The joint draw lands on the far side of its mean,
-            which offsets the lag that the latent variables bring.
+            which offsets the lag that the latent variables bring. A model with a field has none.
 
     Returns:
         A blackjax algorithm whose state has a `position`.

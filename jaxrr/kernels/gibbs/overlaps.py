@@ -1,7 +1,7 @@
-"""Terms that can stand in for a factor's own effects, as a spatial basis can for the areas'.
+"""Terms that overlap a factor's own effects, as a spatial basis does the areas'.
 
 Where the data fix each area's total, neither part can move while the other stays, and so the areas'
-own sd hardly moves. It is therefore updated with the stand-ins' effects integrated out.
+own sd hardly moves. It is therefore updated with the overlapping terms integrated out.
 """
 
 from collections.abc import Callable
@@ -25,7 +25,7 @@ LEAST_SHARE = 0.25  # of the levels; fewer columns leave most of the term's effe
 _inverse_root = unbatched_on_cpu(inverse_root)
 
 
-def stand_ins(plan: Plan, term: Term) -> list[Term]:
+def overlapping(plan: Plan, term: Term) -> list[Term]:
     """Find the terms on the columns of this term's factor that span much of what it does."""
     waves, steps, levels = plan.shapes[term.name]
     if term.columns or term.slopes != (INTERCEPT,) or waves * steps > 1 or levels > MOST_LEVELS:
@@ -44,16 +44,16 @@ def stand_ins(plan: Plan, term: Term) -> list[Term]:
 def integrate_out(
     plan: Plan, terms: list[Term], evidence: Evidence, now: Position
 ) -> tuple[Evidence, Callable[[Effects], tuple[dict[str, Effects], Effects]]]:
-    """Take the stand-ins out of the evidence about a factor's own effects.
+    """Take the overlapping terms out of the evidence about a factor's own effects.
 
     Args:
-        plan, terms: the model, and the stand-ins.
+        plan, terms: the model, and the overlapping terms.
         evidence: the diagonal likelihood of the factor's own effects, given all other terms.
         now: the present position.
 
     Returns:
-        The evidence with the stand-ins integrated out, and a function of a change in the factor's
-        own effects. It gives the stand-ins' effects, which keep their distance from their
+        The evidence with those terms integrated out, and a function of a change in the factor's
+        own effects. It gives those terms' effects, which keep their distance from their
         conditional mean, and the change in what they add at each level.
     """
     model, sizes = plan.model, [plan.size(term) for term in terms]
