@@ -18,7 +18,7 @@ from jaxrr.errors import DataWarning, MixingWarning, check_count
 from jaxrr.models.data.agreement import Extrapolate, check_agreement, freed_columns
 from jaxrr.models.data.randomization import check_answers
 from jaxrr.models.data.sample_sizes import SampleSizes
-from jaxrr.models.data.survey import read_survey
+from jaxrr.models.data.survey import Survey, read_survey
 from jaxrr.models.data.table_terms import TableTerm
 from jaxrr.models.estimates import checking, comparison, respondents
 from jaxrr.models.estimates.domains import Domains, summary_of, with_warning
@@ -27,10 +27,12 @@ from jaxrr.models.estimates.poststratification import Request, domain_parts, joi
 from jaxrr.models.estimates.raking import further_columns, raked, read_figures
 from jaxrr.models.estimates.residual_means import sample_of, with_survey, with_survey_again
 from jaxrr.models.inference.fitted import Fitted
+from jaxrr.models.inference.posterior import Posterior
 from jaxrr.models.inference.preparation import prepare
 from jaxrr.models.inference.sampling import sample
 from jaxrr.models.output import display
-from jaxrr.models.spec.settings import split_settings
+from jaxrr.models.spec import stand_ins
+from jaxrr.models.spec.settings import Options, split_settings
 from jaxrr.tables import as_frame
 from jaxrr.tables.columns import column_names, matching_columns
 from jaxrr.tables.missing import Missing, plain_codes
@@ -361,9 +363,7 @@ class Fit(Fitted):
         return request._replace(integrated=integrated)
 
     def _parts(self, request: Request, finite: bool | None, seed: int) -> Iterator[Domains]:
-        known = "previous" in request.cells or self.without_previous is None
-        posterior = self.posterior if known else self.without_previous
-        assert posterior is not None
+        posterior = self.estimating("previous" in request.cells)
         sample = sample_of(self, posterior, request.integrated)
         return domain_parts(posterior, self.sample_sizes, request, finite, seed, sample)
 
@@ -413,7 +413,8 @@ def fit(
         formula: as in R, such as "anxiety ~ sex * age + log(income) + (1 | school)".
         data: a pandas, polars or Arrow table, or the path of a file.
         family: "binary", "binomial" (with `trials`), "nominal", "ordinal" (sequential steps) or
-            "cumulative" (proportional odds); or a `Likelihood` of your own, categorical or numeric.
+            "cumulative" (proportional-odds parameters, with the estimates of "ordinal"); or a
+            `Likelihood` of your own, categorical or numeric.
         weights, area, time, unit, strata, cluster, trials: names of columns. With `unit` and
             `time`, each answer depends on that unit's previous one.
         single_cluster, replicate_weights, replicate_method, replicate_scale, fay: the rest of the
@@ -447,11 +448,7 @@ def fit(
     survey = read_survey(data, roles)
     if roles.design is not None and survey.encoding.randomization is not None:
         check_answers(roles.design, survey.encoding.randomization, survey.records)
-    posterior, without = sample(prepare(survey, options), seed, "Sampling", progress), None
-    if posterior.structure.has_previous:
-        priors = {key: prior for key, prior in (priors or {}).items() if key != "previous"}
-        simpler = replace(options, previous=False, priors=priors)
-        without = sample(prepare(survey, simpler), seed + 1, "Without previous answers", progress)
+    posterior, stand_in, without = _posteriors(survey, options, seed, progress)
     plain: dict[str, Any] = {
         k: v for k, v in settings.items() if isinstance(v, str | int | None) and k != "adjacency"
     }
@@ -466,12 +463,27 @@ def fit(
             str(k): None if v is None else str(v) for k, v in coding.items()
         }
     bare = Fit(posterior, without, SampleSizes(()), plain, len(survey.frame), survey.dropped)
-    result = with_survey(bare, survey)
+    result = with_survey(replace(bare, stand_in=stand_in), survey)
     for note in result.notes:
         warnings.warn(note, DataWarning, stacklevel=2)
     if result.warning is not None:
         warnings.warn(result.warning, MixingWarning, stacklevel=2)
     return result
+
+
+def _posteriors(
+    survey: Survey, options: Options, seed: int, progress: bool | None
+) -> tuple[Posterior, Posterior | None, Posterior | None]:
+    """The model that was asked for, any that stands in for it, and any without previous answers."""
+    posterior = sample(prepare(survey, options), seed, "Sampling", progress)
+    stand_in = without = None
+    other, options = stand_ins.for_estimates(survey, options)
+    if other is not survey:
+        stand_in = sample(prepare(other, options), seed, "For the estimates", progress)
+    if posterior.structure.has_previous:
+        simpler = prepare(other, stand_ins.without_previous(options))
+        without = sample(simpler, seed + 1, "Without previous answers", progress)
+    return posterior, stand_in, without
 
 
 def load(path: str | Path, classes: Sequence[type] = ()) -> Fit:

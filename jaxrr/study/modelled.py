@@ -27,6 +27,7 @@ from jaxrr.models.estimates.sampled import given_sample, mean_residuals
 from jaxrr.models.inference.posterior import Posterior, thinned
 from jaxrr.models.inference.preparation import Prepared, prepare
 from jaxrr.models.inference.sampling import finish
+from jaxrr.models.spec import stand_ins
 from jaxrr.models.spec.profiles import with_borrowed_profiles
 from jaxrr.models.spec.settings import Options
 from jaxrr.models.spec.structure import (
@@ -113,7 +114,8 @@ class Modelled:
         self.population, self.survey, self.options = population, survey, options
         self.ignored, self.level = ignored, level
         draws, trials = options.draws or DRAWS, [self._records(one, PILOT_KEY) for one in pilots]
-        self.prepared = prepared = prepare(survey, options, draws, trials)
+        estimating = stand_ins.for_estimates(survey, options)
+        self.prepared = prepared = prepare(*estimating, draws, trials)
         self.structure, self.model, self.engine = (
             prepared.structure,
             prepared.model,

@@ -51,8 +51,13 @@ def invented_fit(formula, data, **settings):
     roles, options = split_settings({"formula": formula, **settings})
     with warnings.catch_warnings(action="ignore"):
         rows = read_survey(data, roles)
-    structure, rng = build_structure(rows, options), np.random.default_rng(0)
-    model = structure.model
+    posterior = invented_posterior(build_structure(rows, options))
+    plain = {"formula": formula, "missing": [], **settings, "scaling": options.weight_scaling}
+    return Fit(posterior, None, SampleSizes.of(rows), plain, len(rows.frame), rows.dropped, rows)
+
+
+def invented_posterior(structure):
+    model, rng = structure.model, np.random.default_rng(0)
 
     def draws(shape):
         return rng.uniform(0.1, 0.9, (2, 100, *shape)).astype(np.float32)
@@ -68,6 +73,4 @@ def invented_fit(formula, data, **settings):
         },
     )
     statistics = {"diverging": rng.random((2, 100)) < 0.1}
-    posterior = Posterior(structure, position, statistics, "gibbs", 100, 10)
-    plain = {"formula": formula, "missing": [], **settings, "scaling": options.weight_scaling}
-    return Fit(posterior, None, SampleSizes.of(rows), plain, len(rows.frame), rows.dropped, rows)
+    return Posterior(structure, position, statistics, "gibbs", 100, 10)

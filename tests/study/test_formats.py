@@ -8,7 +8,7 @@ import pytest
 
 from jaxrr import InputError, kernels
 from jaxrr.errors import DataWarning
-from jaxrr.models.spec import recipes, structure
+from jaxrr.models.spec import recipes, stand_ins, structure
 from jaxrr.study import identity, resuming
 from jaxrr.study.store import Store
 from tests.study.stored_studies import POPULATION, STORED, among_the_young, run
@@ -37,6 +37,7 @@ def first_revision(monkeypatch):
     """Put back the stored studies' terms and priors, so that their digests can be checked."""
     monkeypatch.setattr(identity, "REVISION", 1)
     monkeypatch.setattr(structure, "default_terms", released_terms)
+    monkeypatch.setattr(stand_ins, "for_estimates", lambda survey, options: (survey, options))
 
 
 def copy(name, tmp_path):

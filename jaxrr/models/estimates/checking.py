@@ -101,7 +101,7 @@ def on_own_rows(
         counts = np.nan_to_num(mass * (totals / squares)[domains])
     request = Request(rows.assign(**{_DOMAIN: domains}).reset_index(drop=True), counts, [_DOMAIN])
     if "arm" in records.index:
-        return answer_shares(fit, survey, request, records.index["arm"], noisy, seed)
+        return answer_shares(fit, posterior, survey, request, records.index["arm"], noisy, seed)
     return domain_parts(posterior, fit.sample_sizes, request, noisy, seed)
 
 

@@ -164,8 +164,7 @@ class _Comparer:
         return draws
 
     def _on_rows(self, by: list[str], domains: np.ndarray, count: int, noisy: bool) -> np.ndarray:
-        fit = self.fit
-        posterior = fit.posterior if "previous" in by else fit.without_previous or fit.posterior
+        fit, posterior = self.fit, self.fit.estimating("previous" in by)
         parts = on_own_rows(fit, posterior, self.survey, self.rows, domains, noisy, self.seed)
         return _placed(joined(list(parts)).values, count, np.unique(domains[domains >= 0]))
 

@@ -42,7 +42,7 @@ def with_survey_again(fit: AnyFit, survey: Survey) -> AnyFit:
     whole = with_survey(fit, survey._replace(records=replace(records, index=records.index | own)))
     assert whole.totals is not None
     same = all(map(np.array_equal, whole.totals[:3], fit.totals[:3]))
-    for posterior in filter(None, (fit.posterior, fit.without_previous)):
+    for posterior in map(fit.estimating, (True, False)):
         saved = residuals_of_sample(fit, posterior)
         if (
             same

@@ -45,7 +45,7 @@ def marginal_effects(
             f"Marginal effects are of the formula's covariates: {listed(known) or 'none'}."
         )
     frame, weights = survey.frame.take(records.rows), records.weights * records.trials
-    posterior = fit.without_previous or fit.posterior
+    posterior = fit.estimating(previous=False)
     # A value between two waves or two areas would be a new one, with a random effect of its own.
     classes = {*covariates.classed, *fit.encoding.grouped, fit.encoding.time}
 
@@ -94,9 +94,10 @@ def trait_probabilities(fit: Fitted, survey: Survey, seed: int) -> pd.DataFrame:
     if randomization is None:
         raise InputError("This fit has no `design`, so each answer is the truth already.")
     frame = survey.frame.take(records.rows).assign(**{_ROW: np.arange(len(records))})
-    request, nuisance = Request(frame, np.ones(len(frame)), [_ROW]), _nuisance(fit.posterior)
+    posterior = fit.estimating(previous=False)
+    request, nuisance = Request(frame, np.ones(len(frame)), [_ROW]), _nuisance(posterior)
     parts = []
-    for part in domain_parts(fit.posterior, fit.sample_sizes, request, False, seed):
+    for part in domain_parts(posterior, fit.sample_sizes, request, False, seed):
         rows = part.keys[_ROW].to_numpy(int)
         joint = part.values * _chances(
             randomization, records.index["arm"][rows], records.answers[rows], nuisance
@@ -113,15 +114,21 @@ def trait_probabilities(fit: Fitted, survey: Survey, seed: int) -> pd.DataFrame:
 
 
 def answer_shares(
-    fit: Fitted, survey: Survey, request: Request, arms: np.ndarray, noisy: bool, seed: int
+    fit: Fitted,
+    posterior: Posterior,
+    survey: Survey,
+    request: Request,
+    arms: np.ndarray,
+    noisy: bool,
+    seed: int,
 ) -> Iterator[Domains]:
     """Yield the shares of what would be *said* in each domain, with sampling noise if `noisy`."""
     randomization, (frame, counts, [column]) = survey.encoding.randomization, request[:3]
     assert randomization is not None
     by_arm = Request(frame.assign(**{_ARM: arms}), counts, [column, _ARM])
-    truths = joined(list(domain_parts(fit.posterior, fit.sample_sizes, by_arm, False, seed)))
+    truths = joined(list(domain_parts(posterior, fit.sample_sizes, by_arm, False, seed)))
     domain, arms = (truths.keys[name].to_numpy(int) for name in (column, _ARM))
-    sizes, nuisance = np.bincount(domain, truths.counts), _nuisance(fit.posterior)
+    sizes, nuisance = np.bincount(domain, truths.counts), _nuisance(posterior)
     people = np.nan_to_num(truths.values) * truths.counts[:, None, None]
     said = np.zeros((len(sizes), *people.shape[1:]))
     for answer in range(said.shape[1]):

@@ -17,8 +17,9 @@ from jaxrr.models.inference.posterior import Posterior
 class Fitted:
     """A posterior with the record of its survey, which estimates and output are made from."""
 
-    posterior: Posterior
-    # The same model less the previous answer, for cells that have none. None if it has none.
+    posterior: Posterior  # whose parameters are reported
+    # The model of the estimates less the previous answer, for cells that have none. None if it has
+    # none.
     without_previous: Posterior | None
     sample_sizes: SampleSizes
     settings: dict[str, Any]  # those that can be written as JSON
@@ -30,17 +31,24 @@ class Fitted:
     # The mean residuals for those totals, once they are known, by whether the model that they are
     # from has the previous answer.
     residuals: dict[bool, np.ndarray] = field(default_factory=dict)
+    # The ordinal model that gives a cumulative fit's estimates. None if `posterior` gives them.
+    stand_in: Posterior | None = None
 
     @property
     def encoding(self) -> Encoding:
         """What the fit learnt from its table."""
         return self.posterior.structure.encoding
 
+    def estimating(self, previous: bool) -> Posterior:
+        """Choose the model that gives estimates, for people with or without a previous answer."""
+        fullest = self.stand_in or self.posterior
+        return fullest if previous else self.without_previous or fullest
+
     @property
     def warning(self) -> str | None:
         """Why the draws should not be trusted yet, or None."""
-        other = self.without_previous
-        return self.posterior.warning or (None if other is None else other.warning)
+        posteriors = filter(None, (self.posterior, self.stand_in, self.without_previous))
+        return next((one.warning for one in posteriors if one.warning), None)
 
     @property
     def withheld(self) -> list[str]:

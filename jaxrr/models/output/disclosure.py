@@ -50,6 +50,7 @@ def screened(fit: Fitted) -> Fitted:
         _without_small_totals(fit),
         posterior=_without_effects(fit.posterior, encoding),
         without_previous=other and _without_effects(other, encoding),
+        stand_in=fit.stand_in and _without_effects(fit.stand_in, encoding),
         sample_sizes=_safe_margins(table, encoding, unit),
         screened=True,
     )

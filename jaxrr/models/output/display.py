@@ -48,7 +48,7 @@ def _facts(fit: Fitted) -> dict[str, str]:
     return {
         "Formula": fit.encoding.covariates.formula.text,
         "Model": _model(fit),
-        **({"Estimates": _second_model(fit.without_previous)} if fit.without_previous else {}),
+        **({"Estimates": others} if (others := _other_models(fit)) else {}),
         **({"Design": fit.encoding.design} if fit.encoding.design else {}),
         "Data": _data(fit),
         "Draws": _draws(fit.posterior),
@@ -87,11 +87,20 @@ def _model(fit: Fitted) -> str:
     return f"{text}; effects of {', '.join(effects)}" if effects else text
 
 
-def _second_model(posterior: Posterior) -> str:
-    return (
-        "for cells with no `previous` column, such as a census, come from a second model without "
-        f"the previous answer, whose parameters are not shown (draws: {_draws(posterior)})"
-    )
+def _other_models(fit: Fitted) -> str:
+    parts = []
+    if fit.stand_in is not None:
+        parts.append(
+            "come from a second, ordinal model, which does not assume proportional odds, and whose "
+            f"parameters are not shown (draws: {_draws(fit.stand_in)})"
+        )
+    if fit.without_previous is not None:
+        parts.append(
+            "for cells with no `previous` column, such as a census, come from a "
+            f"{'third' if parts else 'second'} model without the previous answer, whose parameters "
+            f"are not shown (draws: {_draws(fit.without_previous)})"
+        )
+    return "; those ".join(parts)
 
 
 def _data(fit: Fitted) -> str:

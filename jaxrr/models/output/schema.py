@@ -53,6 +53,7 @@ def write_fit(fit: Fitted) -> Description:
         **({"sample_totals": _write_totals(fit.totals, fit.residuals)} if fit.totals else {}),
         "posterior": _write_posterior(fit.posterior),
         "posterior_without_previous": other and _write_posterior(other),
+        **({"posterior_for_estimates": _write_posterior(fit.stand_in)} if fit.stand_in else {}),
     }
 
 
@@ -63,10 +64,12 @@ def read_fit(saved: Description, classes: Classes) -> Fitted:
         _read_encoding(saved["encoding"], classes),
         saved["posterior_without_previous"],
     )
+    stand_in = saved.get("posterior_for_estimates")
     tables = [CountTable(_read_grouping(one), one["counts"]) for one in saved["sample_sizes"]]
     return Fitted(
         posterior=_read_posterior(saved["posterior"], encoding, classes),
         without_previous=other and _read_posterior(other, encoding, classes),
+        stand_in=stand_in and _read_posterior(stand_in, encoding, classes),
         sample_sizes=SampleSizes(tuple(tables)),
         settings=saved["settings"],
         rows=saved["rows_used"],

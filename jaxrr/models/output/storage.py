@@ -18,7 +18,7 @@ _DAMAGE = OSError, RuntimeError, LookupError, TypeError, ValueError, AttributeEr
 def save(fit: Fitted, path: str | Path, group_effects: bool) -> None:
     """Write the fit in the present format. `Fit.save` describes the arguments."""
     if fit.totals is not None:
-        for posterior in filter(None, (fit.posterior, fit.without_previous)):
+        for posterior in map(fit.estimating, (True, False)):
             residuals_of_sample(fit, posterior)
     saved = disclosure.with_group_effects(fit) if group_effects else disclosure.screened(fit)
     content = netcdf.to_bytes(schema.write_fit(saved))
