@@ -1,10 +1,14 @@
 """Measured design effects, against the variance of areas' means over repeated samples."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from jaxrr.models.data.design_effects import design_effects, without_certain_clusters
 from jaxrr.models.data.records import Records
+from jaxrr.models.spec.settings import Options
+from jaxrr.models.spec.weighting import model_weights
 from jaxrr.survey.scaling import scaled_weights
 from jaxrr.survey.weights import effective_size
 
@@ -48,11 +52,22 @@ def test_the_design_effect_is_that_of_the_areas_means(population):
 
 def test_clusters_that_stay_over_the_waves_make_a_lasting_mean_noisier():
     records, truth = areas_of(cluster_sd=0.4, clusters=True)
-    # Each cluster has one answer in each of six waves.
-    records.index["wave"] = records.rows % 6
+    # Each cluster has two answers in each of three waves.
+    records.index["wave"] = records.rows % 3
     found = design_effects(records, records.answers[:, None], np.array([[0.0], [1.0]]))
-    assert found.variance.mean() == pytest.approx(1, rel=0.02)
-    assert found.spanning == pytest.approx(truth, rel=0.12)
+    assert found.variance.mean() == pytest.approx(1 + 0.16 / 1.16, rel=0.05)
+    assert found.variance.mean() * found.spanning == pytest.approx(truth, rel=0.12)
+
+
+@pytest.mark.parametrize("roles", [["units"], ["clusters"], ["units", "clusters"]])
+def test_a_panels_weights_hold_the_information_that_its_changes_have(roles):
+    # Each person answers in six waves, and half of the variance lasts.
+    records, _ = areas_of(cluster_sd=1.0)
+    records = replace(records, **dict.fromkeys(roles, records.rows // 6))
+    records.index["wave"] = records.rows % 6
+    values = np.array([[0.0], [1.0]])
+    weights = model_weights(records, records.answers[:, None], values, Options()).weights
+    assert weights.mean() == pytest.approx(2, rel=0.1)
 
 
 def test_equal_independent_answers_have_no_design_effect_at_all():

@@ -28,6 +28,7 @@ class DesignEffects(NamedTuple):
     clustering: float = 1.0  # and the part that is due to clusters
     spanning: float = 1.0  # how much larger `variance` is for a mean over all waves, by clusters
     persistence: float = 1.0  # what returning units multiply the variance of a mean over waves by
+    change: float = 1.0  # and that of a wave's departure from that mean
 
 
 class _Squares(NamedTuple):
@@ -92,9 +93,8 @@ def design_effects(records: Records, answers: np.ndarray, values: np.ndarray) ->
     clustering, spanning = float(max(typical / alone, 1)), 1.0
     if clusters is not None and records.index["wave"].any():
         over_waves = _centred(uncentred, mass, records.index["wave"])
-        spanning = max(
-            _cluster_effect(records, over_waves, areas, strata, clusters) / clustering, 1
-        )
+        lasting = _cluster_effect(records, over_waves, areas, strata, clusters)
+        spanning = max(lasting / (clustering + persistence - 1), 1)
     return DesignEffects(
         np.maximum(effects, LEAST_EFFECT)[areas],
         pairs[areas],
@@ -102,6 +102,7 @@ def design_effects(records: Records, answers: np.ndarray, values: np.ndarray) ->
         clustering,
         spanning,
         persistence,
+        _change_effect(records, persistence, clustering),
     )
 
 
@@ -159,10 +160,25 @@ def _cluster_effect(
 
 
 def _persistence(records: Records, residuals: np.ndarray) -> float:
-    if records.units is None:
+    units = records.units
+    if units is None and records.clusters is not None:
+        visits = combinations([records.clusters, records.index["wave"]])[0]
+        # Clusters that never hold two answers in a wave are units by another name.
+        units = records.clusters if np.bincount(visits, records.trials).max() <= 1 else None
+    if units is None:
         return 1.0
     scores = residuals * (records.weights * records.trials)[:, None]
-    return max(float(_over(np.sum(_totals(scores, records.units) ** 2), np.sum(scores**2))), 1)
+    return max(float(_over(np.sum(_totals(scores, units) ** 2), np.sum(scores**2))), 1)
+
+
+def _change_effect(records: Records, persistence: float, clustering: float) -> float:
+    """The variance that returning units add to a mean over waves is taken from their contrasts."""
+    if persistence == 1:
+        return 1.0
+    areas = records.areas
+    sampled = np.bincount(areas[combinations([areas, records.index["wave"]])[1]])
+    waves = np.average(sampled[areas], weights=records.weights * records.trials)
+    return float(max(1 - (persistence - 1) / max(waves - 1, 1) / clustering, LEAST_EFFECT))
 
 
 def _determines(finer: np.ndarray, coarser: np.ndarray) -> np.ndarray:

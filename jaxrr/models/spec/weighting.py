@@ -54,9 +54,10 @@ def model_weights(
     if not effective:
         weights = scaled_weights(records.weights, trials, waves, areas, "sample")
         return Weighting(weights, effects, None)
-    weights = (
-        kish if effects is None else kish / (effects.variance * effects.spanning**LASTING_SHARE)
-    )
+    weights = kish
+    if effects is not None:
+        # Were the noise of changes overstated, real ones would be taken for it and shrunk away.
+        weights = kish / (effects.variance * effects.change * effects.spanning**LASTING_SHARE)
     # Each wave keeps its total, since waves' weights may be on different scales.
     scaled, whole = (np.bincount(waves, one * trials)[waves] for one in (weights, designed))
     ones = np.ones(len(weights))
