@@ -3,7 +3,9 @@
 import numpy as np
 
 SCALINGS = ("effective", "sample")
-HALF_TRUSTED_AREA = 5  # answers at which an area's own scale and the whole sample's count equally
+# Answers at which an area's own scale and the whole sample's count equally, if weights vary as much
+# within areas as in all.
+HALF_TRUSTED_AREA = 5
 HALF_TRUSTED_WAVE = 15  # the same for one wave of an area, against the area's scale
 WILD_SDS, WILD_RATIO = 6, 30  # a wild weight is both of these above the typical one, on a log scale
 
@@ -19,8 +21,9 @@ def scaled_weights(
 
     The effective size is Kish's, and is taken within areas, since areas are often sampled at very
     different rates. The scale of an area with few answers is shrunk toward the whole sample's,
-    which keeps what its weights say about it. Each wave of an area is treated in the same way, so
-    that a few heavy weights do not pass for a jump.
+    which keeps what its weights say about it. Where weights differ only between areas, they say
+    nothing more, and each area has its own scale. Each wave of an area is shrunk toward the area,
+    so that a few heavy weights do not pass for a jump.
     """
     trials = trials * (weights > 0)
     weights = weights / weights.max()
@@ -29,13 +32,25 @@ def scaled_weights(
         return weights
     if areas is not None:
         common = weights @ trials / (weights**2 @ trials)
-        weights = _toward_own_size(common * weights, trials, areas, HALF_TRUSTED_AREA)
+        half = HALF_TRUSTED_AREA * _share_within(weights, trials, areas)
+        weights = _toward_own_size(common * weights, trials, areas, half)
     weights = _toward_own_size(weights, trials, waves, 0)
     if areas is not None and waves.any():
         domains = areas.astype(np.int64) * (waves.max() + 1) + waves
         weights = _toward_own_size(weights, trials, domains, HALF_TRUSTED_WAVE)
         weights = _toward_own_size(weights, trials, waves, 0)
     return weights
+
+
+def _share_within(weights: np.ndarray, trials: np.ndarray, areas: np.ndarray) -> float:
+    """The share of the log weights' variance that lies within areas, or 1 if none can be seen."""
+    logs = np.log(np.where(weights > 0, weights, 1))
+    degrees = trials.sum() - np.count_nonzero(np.bincount(areas, trials))
+    whole = trials @ (logs - np.average(logs, weights=trials)) ** 2 / max(trials.sum() - 1, 1)
+    if degrees <= 0 or whole < 1e-12:
+        return 1.0
+    within = trials @ (logs - _ratio(logs * trials, trials, areas)[areas]) ** 2 / degrees
+    return float(min(within / whole, 1))
 
 
 def _toward_own_size(

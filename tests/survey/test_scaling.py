@@ -45,3 +45,9 @@ def test_an_oversampled_area_keeps_its_own_effective_size():
     weights[areas == 0] /= 100
     scaled = scaled_weights(weights, ones, 0 * areas, areas, "effective")
     assert np.bincount(areas, scaled) == pytest.approx(effective_size(weights, areas), rel=0.02)
+
+
+def test_a_small_area_counts_in_full_where_weights_differ_only_between_areas():
+    areas = np.repeat(np.arange(4), [3, 5, 40, 200])
+    weights, ones = np.array([1.0, 2, 10, 30])[areas], np.ones(len(areas))
+    np.testing.assert_allclose(scaled_weights(weights, ones, 0 * areas, areas, "effective"), 1)
