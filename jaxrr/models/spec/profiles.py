@@ -10,12 +10,13 @@ import scipy.sparse as sparse
 
 from jaxrr.core.model import Model
 from jaxrr.core.terms import INTERCEPT
-from jaxrr.models.data.records import Records
+from jaxrr.models.data.records import Records, combinations
 
 PROFILE = "profile_effects"
 COMPONENTS = 4
 LEAST_AREAS = 10
 HALF_TRUSTED_AREA = 30  # answers at which an area's composition is shrunk halfway to the mean
+MOST_ERROR = 0.2  # relative, of a typical area's population, past which that is left out
 
 
 def area_profiles(records: Records, values: np.ndarray, areas: int) -> np.ndarray:
@@ -36,10 +37,24 @@ def area_profiles(records: Records, values: np.ndarray, areas: int) -> np.ndarra
     gaps *= (sizes * gaps**2).sum(axis=0) / sizes.sum() < 0.999
     gaps *= sizes / (sizes + HALF_TRUSTED_AREA)
     population = np.log(np.bincount(area, records.weights * trials, areas)[seen, None])
+    # The clusters that make an area look large would also decide its answers, and bias the nation.
+    population *= _population_error(records) <= MOST_ERROR
     columns = np.hstack([_components(population, 1), _components(gaps, COMPONENTS)])
     profiles = np.zeros((areas, 1 + min(COMPONENTS, values.shape[1])))
     profiles[seen, : columns.shape[1]] = columns / np.sqrt(profiles.shape[1])
     return profiles
+
+
+def _population_error(records: Records) -> float:
+    """The relative standard error that clusters of uneven weight give an area's population."""
+    if records.clusters is None:
+        return 0.0
+    part, example = combinations([records.clusters, records.areas])
+    area, sizes = records.areas[example], np.bincount(part, records.weights * records.trials)
+    counts, totals = np.bincount(area).clip(1), np.bincount(area, sizes)
+    squares = np.bincount(area, (sizes - (totals / counts)[area]) ** 2)
+    variances = squares * counts / (counts - 1).clip(1)
+    return float(np.sum(variances / totals.clip(1e-300)) / totals.sum()) ** 0.5
 
 
 def _components(table: np.ndarray, most: int) -> np.ndarray:
