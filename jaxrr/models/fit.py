@@ -15,15 +15,15 @@ from jaxrr.core.priors.base import Prior
 from jaxrr.core.priors.hyperpriors import Hyperprior
 from jaxrr.designs import Design
 from jaxrr.errors import DataWarning, MixingWarning, check_count
-from jaxrr.models.data.agreement import Extrapolate, check_agreement, freed_columns
+from jaxrr.models.data.agreement import Extrapolate
 from jaxrr.models.data.randomization import check_answers
 from jaxrr.models.data.sample_sizes import SampleSizes
 from jaxrr.models.data.survey import Survey, read_survey
 from jaxrr.models.data.table_terms import TableTerm
 from jaxrr.models.estimates import checking, comparison, respondents
+from jaxrr.models.estimates.cells import Request, cell_table, request_of
 from jaxrr.models.estimates.domains import Domains, summary_of, with_warning
-from jaxrr.models.estimates.integration import integrated_factors
-from jaxrr.models.estimates.poststratification import Request, domain_parts, joined, read_cells
+from jaxrr.models.estimates.poststratification import domain_parts, joined
 from jaxrr.models.estimates.raking import further_columns, raked, read_figures
 from jaxrr.models.estimates.residual_means import sample_of, with_survey, with_survey_again
 from jaxrr.models.inference.fitted import Fitted
@@ -33,8 +33,7 @@ from jaxrr.models.inference.sampling import sample
 from jaxrr.models.output import display
 from jaxrr.models.spec import stand_ins
 from jaxrr.models.spec.settings import Options, split_settings
-from jaxrr.tables import as_frame
-from jaxrr.tables.columns import column_names, matching_columns
+from jaxrr.tables.columns import column_names
 from jaxrr.tables.missing import Missing, plain_codes
 
 if TYPE_CHECKING:
@@ -144,8 +143,8 @@ class Fit(Fitted):
         census = None
         if cells is not None:
             asked = column_names("by", by)
-            table = self._table(cells, asked, count)
-            request = self._request(table, count, asked, None, extrapolate, integrate)
+            table = cell_table(self, cells, asked, count)
+            request = request_of(self, table, count, asked, None, extrapolate, integrate)
 
             def domains(columns: list[str]) -> Domains:
                 return joined(list(self._parts(request._replace(by=columns), False, seed)))
@@ -248,10 +247,10 @@ class Fit(Fitted):
             rows: a table or file with the model's covariates and area.
             extrapolate, integrate, level, seed: as for `poststratify`.
         """
-        frame, time = self._table(rows, (), None, "the rows"), self.encoding.time
+        frame, time = cell_table(self, rows, (), None, "the rows"), self.encoding.time
         numbered = frame.assign(**{" row": np.arange(len(frame))})
         by = [" row", *([time] if time else [])]
-        request = self._request(numbered, None, by, None, extrapolate, integrate)
+        request = request_of(self, numbered, None, by, None, extrapolate, integrate)
         table = summary_of(self._parts(request, False, seed), level, cv=False)
         return table.drop(columns="sample_size").rename(columns={" row": "row"})
 
@@ -317,8 +316,10 @@ class Fit(Fitted):
     ) -> Iterator[Domains]:
         figures = None if rake is None else read_figures(rake)
         labels = [by] if isinstance(by, str) else list(by or ())
-        table = self._table(cells, labels if figures is None else [*labels, *figures.keys], count)
-        request = self._request(table, count, by, waves, extrapolate, integrate)
+        table = cell_table(
+            self, cells, labels if figures is None else [*labels, *figures.keys], count
+        )
+        request = request_of(self, table, count, by, waves, extrapolate, integrate)
         if figures is None:
             return self._parts(request, finite, seed)
 
@@ -328,39 +329,6 @@ class Fit(Fitted):
 
         further = further_columns(figures, request.cells, request.by, self.encoding.time)
         return iter([raked(cut([]), figures, seed, cut(further) if further else None)])
-
-    def _table(
-        self, table: Any, by: str | Sequence[str], count: str | None, what: str = "the cells"
-    ) -> pd.DataFrame:
-        """Read with the survey's missing codes, by covariate: in new rows too, -99 is no age."""
-        encoding, codes = self.encoding, self.settings["missing"]
-        numbers = [count, *encoding.covariates.roles["number"]]
-        labels = [*encoding.covariates.formula.variables, *encoding.grouped, encoding.time]
-        labels = [*([by] if isinstance(by, str) else by or ()), *labels]
-        labels = [name for name in labels if name not in numbers or name in encoding.grouped]
-        frame = as_frame(table, labels=labels, numbers=numbers, what=what)
-        codes = codes if isinstance(codes, dict) else dict.fromkeys(encoding.columns, codes)
-        codes = {name: one for name, one in codes.items() if matching_columns(list(frame), name)}
-        return as_frame(frame, missing=codes)
-
-    def _request(
-        self,
-        cells: pd.DataFrame,
-        count: str | None,
-        by: str | Sequence[str],
-        waves: Sequence[Any] | None,
-        extrapolate: Extrapolate,
-        integrate: str | Sequence[str],
-    ) -> Request:
-        # People and clusters that the survey never met are to be expected.
-        sampled = self.settings.get("unit"), self.settings.get("cluster")
-        what = "the cells" if count else "the rows"
-        integrated = integrated_factors(self.encoding, cells, integrate, sampled, what)
-        encoding = self.encoding.without_groups(integrated)
-        request = read_cells(encoding, cells, count, by, waves)
-        free = [*freed_columns(self.encoding, extrapolate), *sampled]
-        check_agreement(encoding, request.cells, what, free)
-        return request._replace(integrated=integrated)
 
     def _parts(self, request: Request, finite: bool | None, seed: int) -> Iterator[Domains]:
         posterior = self.estimating("previous" in request.cells)

@@ -12,9 +12,10 @@ from jaxrr.models.data.agreement import check_agreement
 from jaxrr.models.data.families import Response
 from jaxrr.models.data.roles import Roles
 from jaxrr.models.data.survey import Survey, read_survey
+from jaxrr.models.estimates.cells import Request
 from jaxrr.models.estimates.design_based import direct_estimates
 from jaxrr.models.estimates.domains import RESULT_COLUMNS, Domains, summary_of
-from jaxrr.models.estimates.poststratification import Request, domain_parts
+from jaxrr.models.estimates.poststratification import domain_parts
 from jaxrr.models.estimates.respondents import answer_shares
 from jaxrr.models.inference.fitted import Fitted
 from jaxrr.models.inference.labelling import previous_labels

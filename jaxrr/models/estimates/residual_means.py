@@ -12,8 +12,10 @@ from jaxrr.errors import InputError
 from jaxrr.models.data.sample_sizes import SampleSizes
 from jaxrr.models.data.sample_totals import SampleTotals
 from jaxrr.models.data.survey import Survey
+from jaxrr.models.estimates.cells import Request
+from jaxrr.models.estimates.census import Sample
 from jaxrr.models.estimates.integration import integrated_factors
-from jaxrr.models.estimates.poststratification import MOST_DRAWS, Request, Sample, domain_parts
+from jaxrr.models.estimates.poststratification import MOST_DRAWS, domain_parts
 from jaxrr.models.estimates.sampled import mean_residuals
 from jaxrr.models.inference.fitted import Fitted
 from jaxrr.models.inference.posterior import Posterior, thinned

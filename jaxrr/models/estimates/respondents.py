@@ -11,8 +11,9 @@ from jaxrr.core.model import likelihood_hyper
 from jaxrr.designs.base import Randomization
 from jaxrr.errors import InputError, listed
 from jaxrr.models.data.survey import Survey
+from jaxrr.models.estimates.cells import Request
 from jaxrr.models.estimates.domains import Domains, with_warning
-from jaxrr.models.estimates.poststratification import MOST_DRAWS, Request, domain_parts, joined
+from jaxrr.models.estimates.poststratification import MOST_DRAWS, domain_parts, joined
 from jaxrr.models.estimates.prediction import Shares, with_own_noise
 from jaxrr.models.inference.fitted import Fitted
 from jaxrr.models.inference.posterior import Posterior, thinned
