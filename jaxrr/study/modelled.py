@@ -23,7 +23,7 @@ from jaxrr.models.estimates.prediction import (
     predict,
     with_own_noise,
 )
-from jaxrr.models.estimates.sampled import given_sample, mean_residuals
+from jaxrr.models.estimates.sampled import counts_own_answers, given_sample, mean_residuals
 from jaxrr.models.inference.posterior import Posterior, thinned
 from jaxrr.models.inference.preparation import Prepared, prepare
 from jaxrr.models.inference.sampling import finish
@@ -219,15 +219,14 @@ class Modelled:
         kept, population = thinned(posterior.draws, PREDICTED_DRAWS), self.population
         rng, areas = np.random.default_rng(replicate.key), as_floats(one.areas, np.float32)
         kept = kept._replace(effects=with_borrowed_profiles(fit.model, kept.effects, rng))
-        totals, row = SampleTotals.of(one.records)
+        totals = SampleTotals.of(one.records)[0]
         places = positions(self.survey.records, replicate.sample)[0]
         known = [pieces.sampled(places, one.records, totals) for pieces in self.pieces]
         most, residuals = max(part.fraction.max() for part in known), None
-        # The published estimator predicts everyone, and a randomized answer is not the truth.
-        if most > 0 and not self.options.published and self.survey.encoding.design is None:
+        if most > 0 and counts_own_answers(self.survey.encoding, self.options.published):
             step = 1 if most > LARGE_FRACTION else RESIDUAL_THINNING
             some = jax.tree.map(lambda leaf: leaf[::step], kept)
-            residuals = self._residuals(one.records, row, areas, some)
+            residuals = self._residuals(one.records, areas, some)
         figures = np.empty((3, *population.truth.shape))
         spanning = [pieces.span_waves for pieces in self.pieces]
         each = zip(population.families, self.parts, known, spanning, strict=True)
@@ -241,14 +240,15 @@ class Modelled:
             figures[:, family.places] = estimates, *interval
         return figures
 
-    def _residuals(
-        self, records: Records, row: np.ndarray, areas: dict[str, Factor], draws: Position
-    ) -> np.ndarray:
-        encoding, mass = self.survey.encoding, records.weights * records.trials
+    def _residuals(self, records: Records, areas: dict[str, Factor], draws: Position) -> np.ndarray:
+        encoding = self.survey.encoding
         cells = Located(records.index, self.survey.values, encoding.times)
-        parts = lay_out(self.structure, cells, mass, row, PREDICTED_DRAWS)
-        predicted = _predicted(parts, areas, draws).expected.mean(axis=2, dtype=float)
-        return mean_residuals(records, row, predicted, len(encoding.categories))
+
+        def predicted(counts: np.ndarray, rows: np.ndarray) -> np.ndarray:
+            parts = lay_out(self.structure, cells, counts, rows, PREDICTED_DRAWS)
+            return _predicted(parts, areas, draws).expected.mean(axis=2, dtype=float)
+
+        return mean_residuals(records, len(encoding.categories), predicted)
 
 
 def _predicted(parts: Iterable[Part], areas: dict[str, Factor], draws: Position) -> Shares:

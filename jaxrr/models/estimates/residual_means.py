@@ -16,7 +16,7 @@ from jaxrr.models.estimates.cells import Request
 from jaxrr.models.estimates.census import Sample
 from jaxrr.models.estimates.integration import integrated_factors
 from jaxrr.models.estimates.poststratification import MOST_DRAWS, domain_parts
-from jaxrr.models.estimates.sampled import mean_residuals
+from jaxrr.models.estimates.sampled import counts_own_answers, mean_residuals
 from jaxrr.models.inference.fitted import Fitted
 from jaxrr.models.inference.posterior import Posterior, thinned
 
@@ -28,9 +28,8 @@ _ROW = " row of the totals"
 
 def with_survey(fit: AnyFit, survey: Survey) -> AnyFit:
     """Give a fit its respondents' rows, and the counts and totals that follow from them."""
-    # The published estimator predicts everyone, and a randomized answer is not the truth.
-    predicts_all = fit.settings.get("preset") or fit.encoding.design
-    totals = None if predicts_all else SampleTotals.of(survey.records)[0]
+    counted = counts_own_answers(fit.encoding, bool(fit.settings.get("preset")))
+    totals = SampleTotals.of(survey.records)[0] if counted else None
     sizes = SampleSizes.of(survey)
     return replace(fit, survey=survey, sample_sizes=sizes, totals=totals, residuals={})
 
@@ -74,8 +73,7 @@ def residuals_of_sample(fit: Fitted, posterior: Posterior) -> np.ndarray | None:
     if with_previous in fit.residuals or fit.survey is None or (with_previous and integrated):
         return fit.residuals.get(with_previous)
     records, categories = fit.survey.records, fit.encoding.categories
-    row = SampleTotals.of(records)[1]
-    frame = fit.survey.frame.take(records.rows).reset_index(drop=True).assign(**{_ROW: row})
+    frame = fit.survey.frame.take(records.rows).reset_index(drop=True)
     if with_previous:
         codes = records.index["previous"] - 1
         frame["previous"] = pd.Categorical.from_codes(codes, categories.labels)
@@ -83,12 +81,13 @@ def residuals_of_sample(fit: Fitted, posterior: Posterior) -> np.ndarray | None:
         some = thinned(posterior.draws, max(int(MOST_PREDICTIONS / len(records)), LEAST_DRAWS))
         fewer = replace(posterior, draws=jax.tree.map(lambda leaf: leaf[None], some))
         vars(fewer)["usual_summary"], posterior = posterior.usual_summary, fewer
-    mass = records.weights * records.trials
-    parts = domain_parts(
-        posterior, fit.sample_sizes, Request(frame, mass, [_ROW], integrated), False, 0
-    )
-    predicted = np.concatenate([part.estimates for part in parts])
-    residuals = mean_residuals(records, row, predicted, len(categories))
+
+    def predict(counts: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        request = Request(frame.assign(**{_ROW: rows}), counts, [_ROW], integrated)
+        parts = domain_parts(posterior, fit.sample_sizes, request, False, 0)
+        return np.concatenate([part.estimates for part in parts])
+
+    residuals = mean_residuals(records, len(categories), predict)
     fit.residuals[with_previous] = residuals.astype(np.float32)
     return fit.residuals[with_previous]
 

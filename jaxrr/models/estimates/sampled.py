@@ -5,10 +5,12 @@ of a domain's N people, its estimate moves by f times their mean residual, the m
 is multiplied by 1 − f, and the variance of the population's own noise by 1 − f too.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from jaxrr.models.data.encoding import Encoding
 from jaxrr.models.data.records import Records, domain_sums
 from jaxrr.models.data.sample_totals import SampleTotals
 from jaxrr.models.estimates.prediction import Shares
@@ -65,11 +67,24 @@ def sampled_parts(
     return found._replace(fraction=found.fraction * found.material()[domains])
 
 
+def counts_own_answers(encoding: Encoding, published: bool) -> bool:
+    """Say whether a model's estimates count the answers of the people in its sample."""
+    # The published estimator predicts everyone, and a randomized answer is not the truth.
+    return not published and encoding.design is None
+
+
 def mean_residuals(
-    records: Records, row: np.ndarray, predicted: np.ndarray, categories: int
+    records: Records, categories: int, predict: Callable[[np.ndarray, np.ndarray], np.ndarray]
 ) -> np.ndarray:
-    """[row, category]: the weighted means of the records' answers, less those predicted."""
-    mass = records.weights * records.trials
+    """[row of the totals, category]: the weighted means of the answers, less those predicted.
+
+    Args:
+        records: the sample's, with the design's weights.
+        categories: how many the response has.
+        predict: from the records' counts and domains to each domain's predicted shares or mean.
+    """
+    mass, row = records.weights * records.trials, SampleTotals.of(records)[1]
+    predicted = predict(mass, row)
     sums = domain_sums(records, mass, row, len(predicted), categories)
     return np.nan_to_num(sums / np.bincount(row, mass).clip(1e-300)[:, None] - predicted)
 
