@@ -52,7 +52,8 @@ class Linearised(NamedTuple):
 
     ordering: Ordering
     design: SparseDesign
-    information: Callable[[np.ndarray], Matrix]  # Λ, with each cell's weights multiplied by these
+    information: Matrix  # Λ
+    reweighted: Callable[[np.ndarray], Matrix]  # Λ, with each cell's weights multiplied by these
     prior: Matrix
     solve: Linear  # with the posterior precision
     unit: float  # the change in a linear predictor that is one SD of an answer's score
@@ -80,10 +81,9 @@ def bias_of(
         data, residuals: the records with their `expansion`, and their residuals.
     """
     expansion = padded(np.asarray(data.expansion), len(residuals.roots))
-    places, ones = shared_effects(at.ordering), np.ones_like(expansion)
-    scaled, designed, squared = (
-        at.information(one)[places].toarray() for one in (ones, expansion, expansion**2)
-    )
+    places = shared_effects(at.ordering)
+    scaled = at.information[places].toarray()
+    designed, squared = (at.reweighted(one)[places].toarray() for one in (expansion, expansion**2))
     # Each effect keeps the information that it had, and so its prior's pull.
     own, information = scaled[:, places].diagonal(), designed[:, places]
     rates = np.divide(information.diagonal(), own, out=np.ones(len(own)), where=own > 1e-12)

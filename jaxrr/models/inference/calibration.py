@@ -64,7 +64,8 @@ def calibrated(draws: Position, model: Model, data: Collapsed) -> Position:
     residuals = residuals_of(model, data, centre, draws).rescaled(np.array(slopes))
     design, prior = SparseDesign(ordering), _prior(ordering, coordinates, centre, draws)
     information, excess = _information_and_excess(design, ordering, data, residuals)
-    precision = Symmetric.of(information(1.0) + prior, ordering.local)
+    own_information = information(1.0)
+    precision = Symmetric.of(own_information + prior, ordering.local)
     stretches = [sandwich_correction(precision, excess, ordering)]
 
     flat = ordering.flatten(draws.effects)
@@ -74,7 +75,7 @@ def calibrated(draws: Position, model: Model, data: Collapsed) -> Position:
         typical = np.bincount(data.cell, data.records.weights, len(residuals.roots))
         typical = np.average(residuals.information, 0, typical).diagonal()[: model.steps].max()
         solve = solver(precision, ordering)
-        at = Linearised(ordering, design, information, prior, solve, typical**-0.5)
+        at = Linearised(ordering, design, own_information, information, prior, solve, typical**-0.5)
     if data.expansion is not None:
         bias = bias_of(draws, centre, at, data, residuals)
         # This comes before the stretch, since its variance also takes answers to be independent.

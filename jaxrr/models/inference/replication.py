@@ -27,7 +27,7 @@ def replicate_correction(
         meat: the product with J + P.
         data, residuals: the records, with their replicates, and their residuals.
     """
-    margins = at.information(np.ones(len(residuals.roots)))[shared_effects(at.ordering)].toarray()
+    margins = at.information[shared_effects(at.ordering)].toarray()
     influence = at.solve(np.ascontiguousarray(margins.T))
     pulled = meat(influence)
     # From here on the margins are in axes where the sandwich gives them the identity.
