@@ -102,6 +102,7 @@ def test_totals_are_met_as_people(tmp_path):
     ("figures", "named"),
     [
         ({"estimate": 35}, "in a column `total`"),
+        ({"category": "low", "estimate": [0.3, 0], "sex": ["f", "m"]}, "0 or 1.*{'sex': 'm'}"),
         ({"total": 1e9}, "the count of its cells"),
         ({"category": ORDER, "total": 100}, "totals to rake to, as shares"),
         ({"total": 100, "date": DATES[0]}, "both the figures and `by`"),

@@ -194,7 +194,14 @@ def _targets(domains: Domains, figures: Figures) -> tuple[np.ndarray, np.ndarray
     row_group, category = row_group[used], domains.categories.codes(figures.categories)[used]
     shares = as_numbers(figures.values)[used] / units
     if not (valid := (shares > 0) & (shares < 1) & (category >= 0)).all():
-        wrong = listed(figures.values[used][~valid])
+        wrong = listed(figures.values[used][~valid].head(1))
+        wrong += f" for {figures.keys[used][~valid].iloc[0].to_dict()}" if names else ""
+        wrong += f", and {others:,} more" if (others := (~valid).sum() - 1) else ""
+        if np.isin(shares[~valid][0], (0, 1)):
+            raise InputError(
+                f"No scaling of odds reaches a share of 0 or 1, but the figures have {wrong}. "
+                "Rake to figures of larger groups, or merge categories."
+            )
         raise InputError(
             f"Each total to rake to needs a category, and to lie between 0 and the count of its "
             f"cells: {wrong}."
