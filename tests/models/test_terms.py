@@ -164,6 +164,9 @@ def test_a_loaded_fit_predicts_from_its_reported_draws(most_basis_areas, monkeyp
         ({"priors": {"area_effects_cor_x_w": "uniform(0, 1)"}}, "lkj"),
         ({"priors": {"area_effects_cor_x_w": "lkj(1)", "area_effects_cor": "lkj(3)"}}, "Keep one"),
         ({"priors": {"g_effects_cor": "lkj(2)"}}, "no parameter 'g_effects_cor'"),
+        ({"priors": {"g_effects_sd": jaxrr.kernels.HalfNormal(-1)}}, "positive scale, not -1"),
+        ({"priors": {"area_effects_x_sd": jaxrr.kernels.HalfCauchy(0)}}, "positive scale, not 0"),
+        ({"priors": {"g_effects_sd": jaxrr.kernels.Uniform(2, 1)}}, "low below high"),
         ({"method": "variational"}, "needs normal priors"),
         ({"preset": "published"}, "no varying slopes"),
     ],
@@ -205,3 +208,14 @@ def test_a_code_for_no_answer_in_an_offset_is_pointed_out():
     for formula in ("y ~ offset(o)", "y ~ o + offset(o)"):
         assert sum("'o' has -99" in note for note in Covariates.learn(formula, data).notes) == 1
     assert Covariates.learn("y ~ offset(o)", data[:3]).notes == []
+
+
+def test_slopes_by_wave_are_told_to_leave_out_their_intercept():
+    with pytest.raises(jaxrr.InputError, match=r"Write \(0 \+ x \| wave\)"):
+        jaxrr.fit(
+            "y ~ x + (x | wave)",
+            table().eval("wave = index % 3"),
+            "binomial",
+            trials="n",
+            time="wave",
+        )

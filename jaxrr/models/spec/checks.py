@@ -13,11 +13,19 @@ from jaxrr.core.factors import Cells
 from jaxrr.core.likelihoods.base import Likelihood
 from jaxrr.core.model import Model, likelihood_hyper
 from jaxrr.core.priors.base import Prior
-from jaxrr.core.priors.hyperpriors import Hyperprior
+from jaxrr.core.priors.hyperpriors import (
+    HalfCauchy,
+    HalfNormal,
+    HalfStudentT,
+    Hyperprior,
+    InverseGammaVariance,
+    Uniform,
+)
 from jaxrr.core.priors.precisions import PriorPrecision
 from jaxrr.core.pytree import register_if_new
 from jaxrr.core.terms import Term
 from jaxrr.errors import InputError
+from jaxrr.models.spec.scales import Scaled
 
 TRIED = 37  # cells, which no other axis is likely to have as its length
 
@@ -125,13 +133,26 @@ def _check_prior(model: Model, term: Term, effects: Any, hyper: dict) -> None:
 
 
 def check_hyperpriors(part: Likelihood | Prior) -> None:
-    """Refuse a likelihood or a prior whose hyperpriors are hidden, or lack a method."""
+    """Refuse a likelihood or a prior whose hyperpriors are hidden, improper or incomplete."""
     if getattr(part, "__slots__", ()):
         raise InputError(f"{type(part).__name__} has slots, which hide its attributes. Drop them.")
     for prior in part.hyperpriors.values():
+        _check_parameters(prior)
         for method in ("from_unit", "to_unit", "log_density"):
             with _trying(prior, method):
                 jax.eval_shape(partial(getattr(prior, method)), 0.5)
+
+
+def _check_parameters(prior: Hyperprior) -> None:
+    kind = type(prior).__name__
+    if isinstance(prior, Scaled):
+        _check_parameters(prior.unscaled)
+    elif isinstance(prior, Uniform) and not np.all(np.less(prior.low, prior.high)):
+        raise InputError(f"{kind} needs low below high, not {prior.low} and {prior.high}.")
+    elif isinstance(prior, HalfNormal | HalfCauchy | HalfStudentT | InverseGammaVariance):
+        for name in vars(prior).keys() & {"scale", "df", "shape", "rate"}:
+            if not np.all(np.greater(value := getattr(prior, name), 0)):
+                raise InputError(f"{kind} needs a positive {name}, not {value}.")
 
 
 def _broadcasts(shape: tuple[int, ...], to: tuple[int, ...]) -> bool:

@@ -366,6 +366,13 @@ def _check_names(encoding: Encoding, terms: tuple[Term, ...]) -> None:
         if any(term.name == name for term in encoding.terms):
             raise InputError(f"The model has another parameter named {name!r}. Rename that term.")
         column = name.partition("_effects")[0]
+        sets = [one for one in covariates.varying if one.group == (column,)]
+        slopes = [slope for one in sets for slope in one.names if slope != "Intercept"]
+        if slopes and column == encoding.time:
+            raise InputError(
+                f"The model has {name} already, as the waves' common trend. Write "
+                f"(0 + {slopes[0]} | {column}) for slopes without a second intercept."
+            )
         raise InputError(
             f"The model would have two sets of {name}. Leave {column!r} out of the formula, where "
             "it is not needed, or rename that column."
