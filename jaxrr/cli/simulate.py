@@ -45,7 +45,7 @@ def simulate(
     from jaxrr import datasets
     from jaxrr.datasets.codebook import find_response
     from jaxrr.errors import InputError
-from jaxrr.runner.limits import own_gpus
+    from jaxrr.runner.limits import own_gpus
     from jaxrr.study.results import FILES
 
     if coordinator and not coordinator.rpartition(":")[2].isdigit():

@@ -75,7 +75,7 @@ def plot_study(study: Results, by: str = "category") -> Figure:
 
 
 def plot_mixing(study: Results) -> Figure:
-    """Draw the least effective sample size and the greatest R-hat of each fit in a study.
+    """Draw the effective sample size and the R-hat of each fit's estimates in a study.
 
     Args:
         study: the result of `jaxrr.simulate`, with at least one estimator that ran chains.
@@ -88,7 +88,7 @@ def plot_mixing(study: Results) -> Figure:
         raise InputError("No estimator of this study ran chains, so there is no mixing to show.")
     names, looks = list(fits["estimator"].unique()), estimator_looks(study)
     figure, panels = panel_grid(2, 2, (5, 0.5 + 0.4 * len(names)), sharey=True)
-    headings = {"ess": "Least effective size", "r_hat": "Greatest R-hat"}
+    headings = {"ess": "Effective size", "r_hat": "R-hat"}
     for panel, (column, heading) in zip(panels, headings.items(), strict=True):
         for row, name in enumerate(names):
             values = fits.loc[fits["estimator"] == name, column].to_numpy(float)

@@ -10,7 +10,7 @@ from jaxrr.study.results import Results
 
 HEADINGS = ("MSE", "MSE ratio", "|bias|", "coverage", "interval score", "seconds")
 FORMATS = (".2e", ".3f", ".4f", ".1%", ".3f", ".2f")
-POOR_ESS = 50
+POOR_ESS = 50  # below which Monte Carlo error adds more than 2% to an MSE
 
 
 def metrics_table(metrics: pd.DataFrame, errors: bool = False) -> pd.DataFrame:
@@ -77,7 +77,8 @@ def cautions(study: Results) -> list[str]:
             notes.append(f"{name} failed in {failed} of the replicates, left out of its figures.")
         if rows["ess"].notna().any() and (ess := rows["ess"].median()) < POOR_ESS:
             notes.append(
-                f"{name}'s slowest parameter typically has an effective size of {ess:.0f}."
+                f"{name}'s chains typically have an effective size of only {ess:.0f}, which may "
+                f"add {1 / ess:.0%} to an MSE. Run the study with more draws."
             )
         if diverged := int((rows["divergences"] > 0).sum()):
             notes.append(

@@ -37,9 +37,11 @@ from jaxrr.models.spec.structure import (
 )
 from jaxrr.random.uniform import as_key
 from jaxrr.runner.batches import in_threads, run_batch, workers
-from jaxrr.runner.chains import chain_bytes, check_fits
+from jaxrr.runner.chains import Mixing, chain_bytes, check_fits
 from jaxrr.runner.engines import Engine, one_chain
 from jaxrr.runner.limits import check_memory, cores
+from jaxrr.runner.programs import on_cpu
+from jaxrr.study.mixing import mixing_of_estimates
 from jaxrr.study.outcomes import Outcome, Replicate
 from jaxrr.study.pieces import Pieces
 from jaxrr.study.population import Population, positions, sampled
@@ -186,7 +188,7 @@ class Modelled:
         jobs = [jobs[at % len(jobs)] for at in range(width * chains)]
         batch = jax.tree.map(lambda *leaves: np.stack(leaves), *jobs)
         with jax.enable_x64(self.prepared.double):
-            shared = replace(self.model, rows=capacity.rows)
+            shared = replace(self.model, rows=capacity.rows, most_jumps=self._most_jumps(fits))
             runs, seconds = run_batch(_fit, batch, shared, self.engine)
 
             def outcome(at: int) -> Outcome:
@@ -195,6 +197,13 @@ class Modelled:
 
             return list(in_threads(outcome, range(len(replicates)), threads))
 
+    def _most_jumps(self, fits: Sequence[Prepared]) -> int | None:
+        """The pilot's bound, unless a sample needs more. A CPU does not use it."""
+        if on_cpu() or self.model.most_jumps is None:
+            return self.model.most_jumps
+        models = self.model, *(self.engine.with_hints(fit.model) for fit in fits)
+        return max(model.most_jumps or 0 for model in models)
+
     def _outcome(
         self, replicate: Replicate, fit: Prepared, one: _Sampled, run: PyTree, seconds: float
     ) -> Outcome:
@@ -202,19 +211,19 @@ class Modelled:
         if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(draws)):
             return Outcome.failed(self.population, seconds, "the sampler failed numerically")
         kept = jax.tree.map(lambda leaf: leaf[None], thinned(draws, PREDICTED_DRAWS))
-        figures = self._figures(replicate, fit, one, finish(fit, kept))
+        figures, mixing = self._figures(replicate, fit, one, finish(fit, kept))
         seconds += time.perf_counter() - start
         return Outcome(
             figures,
             seconds,
-            *Posterior(self.structure, draws, {}, "", 0, 0).mixing,
+            *mixing,
             divergences=np.sum(statistics.get("diverging", np.nan)),
             unsettled=1.0 - np.min(statistics.get("converged", np.nan)),
         )
 
     def _figures(
         self, replicate: Replicate, fit: Prepared, one: _Sampled, posterior: Posterior
-    ) -> np.ndarray:
+    ) -> tuple[np.ndarray, Mixing]:
         """Predict each family's finest domains, and add them up into estimates and intervals."""
         kept, population = thinned(posterior.draws, PREDICTED_DRAWS), self.population
         rng, areas = np.random.default_rng(replicate.key), as_floats(one.areas, np.float32)
@@ -227,18 +236,20 @@ class Modelled:
             step = 1 if most > LARGE_FRACTION else RESIDUAL_THINNING
             some = jax.tree.map(lambda leaf: leaf[::step], kept)
             residuals = self._residuals(one.records, areas, some)
-        figures = np.empty((3, *population.truth.shape))
+        figures, expected = np.empty((3, *population.truth.shape)), []
         spanning = [pieces.span_waves for pieces in self.pieces]
         each = zip(population.families, self.parts, known, spanning, strict=True)
         for family, parts, pieces, spans_waves in each:
             shares = _predicted(parts, areas, kept)
+            expected.append(shares.expected)
             shares = shares if residuals is None else given_sample(shares, pieces, residuals)
             finest = with_own_noise(shares, rng, posterior.noise_effect(spans_waves))
             drawn = family.average.astype(np.float32) @ finest.reshape(len(finest), -1)
             interval = central_interval(drawn.reshape(-1, *finest.shape[1:]), self.level)
             estimates = family.average @ shares.expected.mean(axis=2, dtype=float)
             figures[:, family.places] = estimates, *interval
-        return figures
+        sets = population.levels.values(), population.families
+        return figures, mixing_of_estimates(*sets, expected, self.options.chains)
 
     def _residuals(self, records: Records, areas: dict[str, Factor], draws: Position) -> np.ndarray:
         encoding = self.survey.encoding

@@ -34,8 +34,8 @@ class Outcome(NamedTuple):
 
     figures: np.ndarray  # [estimate, lower, upper; domain; category]
     seconds: float
-    ess: float = np.nan  # the least over the parameters
-    r_hat: float = np.nan  # the greatest
+    ess: float = np.nan  # of the estimates, in the set of domains where it is least
+    r_hat: float = np.nan  # likewise, where it is greatest
     error: str = ""
     divergences: float = np.nan  # among the draws of NUTS
     unsettled: float = np.nan  # 1 if a variational bound was still rising, and else 0

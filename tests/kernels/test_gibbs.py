@@ -146,7 +146,7 @@ def test_variances_that_explain_the_same_differences_match_quadrature_and_mix(
     margins = np.stack([special.logsumexp(joint, axis) for axis in (1, 0)], axis=1)
     draws = np.stack([hypers[name]["sd"].ravel() for name in ("own", "field")], axis=1)
     assert_matches(draws, grid + 0.0005, margins, least_size)
-    # The spatial effects follow the areas' own effects, so that their sum stays where the data put it.
+    # The spatial effects follow the areas' own, so their sum stays where the data put it.
     spatial = effects["field"][:, 0, 0] @ (np.eye(areas) if patterns == "map" else basis.T)
     assert (effects["own"][:, 0, 0] + spatial).std(axis=0).max() < 1.1 * (4 / trials) ** 0.5
 

@@ -1,12 +1,15 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import signal, sparse
 
 import jaxrr
 from jaxrr.models.inference import preparation
 from jaxrr.report import page
 from jaxrr.runner import batches
 from jaxrr.study import modelled, running
+from jaxrr.study.domains import Family, Level
+from jaxrr.study.mixing import mixing_of_estimates
 
 ROLES = {"area": "area", "size": "size", "fraction": 0.05}
 MODEL = {"estimators": ["default"], "draws": 200, "warmup": 50}
@@ -257,3 +260,17 @@ def test_a_grid_runs_every_scenario_with_any_sampling(population):
 def test_bad_input_is_named(population, settings, named):
     with pytest.raises(jaxrr.InputError, match=named):
         study_of(population, **settings)
+
+
+def test_mixing_is_that_of_the_slowest_set_of_domains():
+    noise = np.random.default_rng(0).normal(size=(21, 2, 4000))
+    # The domains share a slow part, which their mean keeps while it averages their own noise away.
+    draws = noise[:20] + 0.1 * signal.lfilter([1], [1, -0.95], noise[20])
+    family = Family(None, np.arange(21), sparse.csr_array(np.vstack([np.eye(20), [0.05] * 20])))
+    each, whole = (Level(None, None, place) for place in (slice(0, 20), slice(20, 21)))
+    alone, both = (
+        mixing_of_estimates(levels, [family], [draws], 2).ess for levels in ([each], [each, whole])
+    )
+    variance = 0.01 / (1 - 0.95**2)
+    for found, own in (alone, 1), (both, 0.05):
+        assert 0.5 < found * (1 + 38 * variance / (variance + own)) / 4000 < 2
