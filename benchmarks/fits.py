@@ -26,6 +26,7 @@ from benchmarks.inputs import PANEL, Input
 from benchmarks.measure import (
     Comparison,
     best_seconds,
+    own_cache,
     peer_seconds,
     quick,
     real_data,
@@ -78,7 +79,7 @@ def _cold(size: str) -> tuple[float, float, float]:
         command += ["--weights", "weight", "--area", "state", "--time", "week"]
         command += ["--no-calibrate"]
         command += ["--draws", "10", "--chains", "1"] * quick()
-        cache = {} if quick() else {"JAX_COMPILATION_CACHE_DIR": f"{name}/cache"}
+        cache = {} if quick() else own_cache(name)
         return *run_process(command, **cache), pd.read_csv(summary)["ess"].min()
 
 

@@ -28,6 +28,7 @@ from benchmarks.hierarchy_inputs import AREAS, CLUSTERS, REAL_MAP, WAVES, Proble
 from benchmarks.inputs import PANEL, Input
 from benchmarks.measure import (
     Comparison,
+    own_cache,
     peer_seconds,
     quick,
     real_data,
@@ -132,8 +133,7 @@ def _new_process() -> Comparison:
     with tempfile.TemporaryDirectory() as name:
         data.to_csv(survey := Path(name, "a.csv"), index=False)
         command = [sys.executable, "-c", ONE_FIT, formula, survey]
-        cache = {"JAXRR_CACHE_DIR": name, "JAXRR_CACHE_GB": "1"}
-        (first, _), *later = (run_process(command, **cache) for _ in range(1 + REPEATS))
+        (first, _), *later = (run_process(command, **own_cache(name)) for _ in range(1 + REPEATS))
     peers = [laplace_peers.glmmtmb(formula, data, False, whole=True) for _ in range(REPEATS)]
     (seconds, peak), peer = min(later), min(peers)
     return Comparison(

@@ -66,6 +66,11 @@ def run_process(
     return float(seconds), gigabytes(int(peak))
 
 
+def own_cache(folder: str) -> dict[str, str]:
+    """The environment of a process that keeps its compiled programs in this folder."""
+    return {"JAXRR_CACHE_DIR": folder, "JAXRR_CACHE_GB": "1"}
+
+
 def gigabytes(max_rss: int) -> float:
     return max_rss * (1 if sys.platform == "darwin" else 1024) / 1e9
 

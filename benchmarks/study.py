@@ -52,7 +52,7 @@ def _simulate(
 
 def _two_cores(job: str, replicates: int) -> Iterator[Comparison]:
     with tempfile.TemporaryDirectory() as cache:
-        settings = {"JAX_PLATFORMS": "cpu", "JAX_COMPILATION_CACHE_DIR": cache}
+        settings = {"JAX_PLATFORMS": "cpu"} | measure.own_cache(cache)
         first = _simulate(2, cores=2, **settings)[0]
         (two, peak), (one, peer_peak) = (_simulate(replicates, cores=n, **settings) for n in (2, 1))
     note = f"{replicates} replicates, after a run of 2 that filled the cache in {first:.0f} s"
@@ -68,7 +68,7 @@ def _on_accelerator(replicates: int) -> Iterator[Comparison]:
     if wanted(job := f"accelerator: published study of {PANEL}, cold"):
         with tempfile.TemporaryDirectory() as cache:
             options = "--estimators", ",".join(PUBLISHED), "--draws", 1500
-            seconds, peak = _simulate(replicates, *options, JAX_COMPILATION_CACHE_DIR=cache)
+            seconds, peak = _simulate(replicates, *options, **measure.own_cache(cache))
         yield Comparison(job, "s", seconds, H100, 45, peak_gb=peak, **settings)
     given = inputs.panel("ordinal")
     if wanted(job := f"accelerator: published study of {PANEL}, compiled"):

@@ -2,8 +2,12 @@
 
 import importlib
 import importlib.util
+import time
 from collections.abc import Callable, Mapping
 from typing import Any
+
+# Source that changes after this moment may or may not be the code that runs.
+IMPORTED_AT = time.time()
 
 
 def lazy_names(package: str, homes: Mapping[str, str]) -> Callable[[str], Any]:

@@ -96,7 +96,9 @@ def _normal_scores(total: int) -> np.ndarray:
 
 
 def _order(rows: np.ndarray) -> np.ndarray:
-    """`argsort`, several times faster: each place rides in the last bits of its value."""
+    """`argsort`. For float32 each place rides in a float64's spare bits, which is much faster."""
+    if rows.dtype != np.float32:
+        return np.argsort(rows)
     total = rows.shape[1]
     mask = (1 << total.bit_length()) - 1
     bits = (keys := rows.astype(np.float64)).view(np.int64)

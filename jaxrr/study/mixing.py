@@ -12,7 +12,7 @@ from jaxrr.diagnostics import summarise
 from jaxrr.runner.chains import Mixing
 from jaxrr.study.domains import Family, Level
 
-DOMAINS_JUDGED = 16  # in each set, evenly spaced
+DOMAINS_JUDGED = 16  # in each set
 
 
 def mixing_of_estimates(
@@ -28,7 +28,8 @@ def mixing_of_estimates(
     sizes, r_hats = [], []
     for level in levels:
         places = np.arange(level.place.start, level.place.stop)
-        judged = places[:: max(1, len(places) // DOMAINS_JUDGED)]
+        # An even spacing could fall on the same wave in every area.
+        judged = np.random.default_rng(0).permutation(places)[:DOMAINS_JUDGED]
         parts = [
             family.average[np.isin(family.places, judged)] @ draws.reshape(len(draws), -1)
             for family, draws in zip(families, expected, strict=True)

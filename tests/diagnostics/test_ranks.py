@@ -71,3 +71,9 @@ def test_bad_input():
         diagnostics.r_hat(np.zeros(100))
     with pytest.raises(InputError, match="level"):
         diagnostics.hpd(np.zeros((1, 100)), 95)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_values_that_nearly_tie_once_folded_are_not_ranked_by_their_order(dtype):
+    draws = np.random.default_rng(0).choice([0.1, 0.2, 0.3], (4, 1000)).astype(dtype)
+    assert diagnostics.r_hat(draws) < 1.01

@@ -11,6 +11,7 @@ from jaxrr import embedding, kernels
 from jaxrr.core.rarity import common_terms
 from jaxrr.diagnostics import effective_size
 from jaxrr.kernels.gibbs import marginal, pseudo_data, sweep
+from jaxrr.kernels.gibbs.field_sd import own_effects
 from jaxrr.linalg import plan
 from jaxrr.models.spec.spatial import smooth_basis
 
@@ -213,3 +214,11 @@ def test_the_host_names_the_terms_that_decide_no_rare_answer():
         (),
         (),
     ]
+
+
+def test_a_field_of_slopes_does_not_move_with_the_areas_intercepts():
+    model = calibration.example("map")
+    assert own_effects(plan.Plan(model)).name == "area"
+    slopes = (kernels.Multiplier("pattern", 0),)
+    terms = [dataclasses.replace(t, slopes=slopes) if t.prior.graph else t for t in model.terms]
+    assert own_effects(plan.Plan(dataclasses.replace(model, terms=tuple(terms)))) is None

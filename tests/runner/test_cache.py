@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import zlib
 
 import jax
 import numpy as np
@@ -89,3 +90,15 @@ def test_it_can_be_switched_off_and_needs_no_disk(folder, monkeypatch):
     monkeypatch.setenv(cache.SIZE, "lots")
     with pytest.raises(InputError, match="JAXRR_CACHE_GB is 'lots'"):
         lag(2)
+
+
+def test_nothing_is_kept_once_the_source_has_changed_under_a_process(folder, monkeypatch):
+    monkeypatch.setattr(cache, "IMPORTED_AT", 0)
+    assert lag(2) == [0, 1] and not folder.exists()
+
+
+def test_a_whole_file_that_does_not_load_is_replaced(folder):
+    lag(2)
+    [file] = folder.iterdir()
+    file.write_bytes(zlib.compress(zlib.decompress(file.read_bytes())[:500]))
+    assert lag(2) == [0, 1] and file.stat().st_size > 500

@@ -17,7 +17,7 @@ from jaxtyping import Array
 
 from jaxrr.core.model import Model
 from jaxrr.core.priors.precisions import Effects, Field, Hyper, Markov
-from jaxrr.core.terms import INTERCEPT, Term
+from jaxrr.core.terms import Term
 from jaxrr.kernels.gibbs.hyperparameters import Evidence
 from jaxrr.kernels.quadratic import bounded, unbounded
 from jaxrr.linalg.cholesky import product, small_inverse_roots
@@ -36,7 +36,7 @@ def own_effects(plan: Plan) -> Term | None:
     field = cast(Term, plan.field)
     for term in plan.model.terms:
         alike = (term.factor, plan.shapes[term.name]) == (field.factor, plan.shapes[field.name])
-        plain = term.columns is None and term.slopes == (INTERCEPT,)
+        plain = term.columns is None and term.slopes == field.slopes
         mixture = term.name in plan.model.scale_mixtures
         if alike and plain and not mixture and term is not field and term.prior.hyperpriors:
             return term
