@@ -17,12 +17,13 @@ from benchmarks import h100, inputs
 from benchmarks.measure import Comparison, timed, wanted
 from jaxrr import embedding, kernels
 from jaxrr.random.uniform import as_key
+from jaxrr.runner.engines import with_jumps_bound
 
 REPLICATES, SWEEPS = 100, 10_000
 
 
 def _of_study(**settings: str) -> kernels.Model:
-    return inputs.prepare(inputs.subsample("ordinal"), **settings).model
+    return with_jumps_bound(inputs.prepare(inputs.subsample("ordinal"), **settings).model)
 
 
 def _from_arrays() -> kernels.Model:

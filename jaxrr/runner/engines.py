@@ -1,5 +1,6 @@
 """Ways to draw from a model's posterior, behind one interface that the runner compiles."""
 
+import math
 from dataclasses import replace
 from typing import ClassVar
 
@@ -16,6 +17,7 @@ from jaxrr.core.terms import Term
 from jaxrr.errors import listed
 from jaxrr.linalg.plan import MOST_OPERATIONS, Plan, turns
 from jaxrr.random.pg_draws import jumps_bound
+from jaxrr.runner.programs import on_cpu
 
 FLOAT32_LIKELIHOOD = 2e4  # whose rounding is then about 0.01
 # Gibbs crawls when the data hold less than this share of the information that ω does.
@@ -115,10 +117,9 @@ class Gibbs(Engine):
     def with_hints(self, model: Model) -> Model:
         if not model.family.binomial:
             return model
-        jumps = jumps_bound(np.asarray(model.family.binomials(model.cells.counts)[0]))
-        # Rounded up to a power of two, with room for the other samples of a study.
-        most_jumps = 1 << int(SPARE_JUMPS * jumps).bit_length()
-        return replace(model, common=common_terms(model), most_jumps=most_jumps)
+        model = replace(model, common=common_terms(model))
+        # A CPU makes no use of the bound, and would compile again whenever it changed.
+        return model if on_cpu() else with_jumps_bound(model)
 
     def start(self, key: PRNGKeyArray, model: Model) -> tuple[Position, Array]:
         # Warm-up is left to `advance`, so that the sweep is compiled only once.
@@ -222,6 +223,13 @@ def one_chain(key: PRNGKeyArray, model: Model, engine: Engine) -> tuple[Position
     """Run a chain from its start for one block, and give its draws and their statistics."""
     start_key, key = jax.random.split(key)
     return engine.advance(key, model, engine.start(start_key, model), 1)[1:]
+
+
+def with_jumps_bound(model: Model) -> Model:
+    """Give a product of binomials its `most_jumps`, rounded up so that similar samples agree."""
+    trials = np.asarray(model.family.binomials(model.cells.counts)[0])
+    rows = model.rows or trials.size
+    return replace(model, most_jumps=rows * math.ceil(SPARE_JUMPS * jumps_bound(trials) / rows))
 
 
 def _unlike_effects(model: Model) -> str | None:

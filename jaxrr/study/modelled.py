@@ -38,9 +38,8 @@ from jaxrr.models.spec.structure import (
 from jaxrr.random.uniform import as_key
 from jaxrr.runner.batches import in_threads, run_batch, workers
 from jaxrr.runner.chains import Mixing, chain_bytes, check_fits
-from jaxrr.runner.engines import Engine, one_chain
+from jaxrr.runner.engines import Engine, one_chain, with_jumps_bound
 from jaxrr.runner.limits import check_memory, cores
-from jaxrr.runner.programs import on_cpu
 from jaxrr.study.mixing import mixing_of_estimates
 from jaxrr.study.outcomes import Outcome, Replicate
 from jaxrr.study.pieces import Pieces
@@ -198,10 +197,10 @@ class Modelled:
             return list(in_threads(outcome, range(len(replicates)), threads))
 
     def _most_jumps(self, fits: Sequence[Prepared]) -> int | None:
-        """The pilot's bound, unless a sample needs more. A CPU does not use it."""
-        if on_cpu() or self.model.most_jumps is None:
-            return self.model.most_jumps
-        models = self.model, *(self.engine.with_hints(fit.model) for fit in fits)
+        """The pilot's bound, if it has one, unless a sample needs more."""
+        if self.model.most_jumps is None:
+            return None
+        models = self.model, *(with_jumps_bound(fit.model) for fit in fits)
         return max(model.most_jumps or 0 for model in models)
 
     def _outcome(

@@ -76,7 +76,12 @@ def test_a_format_1_folder_opens_without_the_sets_that_were_added_after_its_own(
 
 def test_the_revision_is_raised_whenever_results_change(tmp_path):
     """If this fails, raise `identity.REVISION`, and give the new figures under it."""
-    by_revision = {1: [0.0043956, 0.38459], 2: [0.0043956, 0.38459], 3: [0.0058391, 0.33997]}
+    by_revision = {
+        1: [0.0043956, 0.38459],
+        2: [0.0043956, 0.38459],
+        3: [0.0058391, 0.33997],
+        4: [0.0058982, 0.33076],
+    }
     metrics = run("model", tmp_path).metrics.loc["default", ["mse", "interval_score"]]
     np.testing.assert_allclose(metrics, by_revision[identity.REVISION], rtol=1e-3)
 

@@ -6,7 +6,7 @@ from scipy import signal, sparse
 import jaxrr
 from jaxrr.models.inference import preparation
 from jaxrr.report import page
-from jaxrr.runner import batches
+from jaxrr.runner import batches, engines
 from jaxrr.study import modelled, running
 from jaxrr.study.domains import Family, Level
 from jaxrr.study.mixing import mixing_of_estimates
@@ -215,7 +215,8 @@ def test_a_folder_without_the_engines_statistics_opens(population, tmp_path):
 def test_a_wide_vmap_and_an_overfull_sample_give_the_same_posterior(population, monkeypatch):
     narrow = study_of(population, **MODEL, replicates=3)
     monkeypatch.setattr(running, "most_on_a_device", lambda job_bytes: 2)
-    monkeypatch.setattr(running, "on_cpu", lambda: False)
+    for module in running, engines:
+        monkeypatch.setattr(module, "on_cpu", lambda: False)
     monkeypatch.setattr(preparation, "SPARE_SDS", -4)
     wide = study_of(population, **MODEL, replicates=3)
     for number in range(3):
