@@ -1,4 +1,5 @@
 import os
+from importlib.metadata import version
 from pathlib import Path
 
 import hypothesis
@@ -27,6 +28,15 @@ SLOW = {
 
 def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the longest checks")
+
+
+def pytest_configure(config):
+    """Most of a usual run is compiling, so it takes XLA's quicker ways. `--slow` takes a user's."""
+    if not config.getoption("--slow") and not hasattr(config, "workerinput"):
+        flags = [os.environ.get("XLA_FLAGS", ""), "--xla_backend_optimization_level=1"]
+        if version("jaxlib").startswith("0.10."):
+            flags.append("--xla_cpu_use_fusion_emitters=false")
+        os.environ["XLA_FLAGS"] = " ".join(flags).strip()
 
 
 def pytest_collection_modifyitems(config, items):

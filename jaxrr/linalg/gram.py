@@ -143,7 +143,7 @@ def _weighted_squares(tuning: Tuning, weights: Array, values: Array) -> Array:
     def add(chunk: Array, before: Array) -> Array:
         start = jnp.minimum(chunk * size, len(values) - size)
         part = lax.dynamic_slice_in_dim(values, start, size)
-        fresh = (start + jnp.arange(size) >= chunk * size)[None, None]
+        fresh = (start + jnp.arange(size, dtype=start.dtype) >= chunk * size)[None, None]
         table = jnp.where(fresh, lax.dynamic_slice_in_dim(weights, start, size, axis=2), 0)
         return before + product("swla,lb->swab", table[..., None] * part[None, None], part)
 

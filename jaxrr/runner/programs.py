@@ -15,6 +15,7 @@ from jaxrr.runner import cache
 from jaxrr.runner.limits import check_memory
 
 MOST_PROGRAMS = 512  # that a process keeps loaded
+REPORTING = "jax_log", "jax_explain"  # JAX's settings of these kinds change no program
 
 _finding = threading.Lock()
 
@@ -52,7 +53,8 @@ def program(function: Callable[..., Any], fixed: tuple, arguments: tuple) -> Com
     """
     start_backend()
     leaves, structure = jax.tree.flatten((arguments, {}))
-    types, settings = tuple(map(jax.typeof, leaves)), repr(sorted(jax.config.values.items()))
+    types, chosen = tuple(map(jax.typeof, leaves)), sorted(jax.config.values.items())
+    settings = repr([one for one in chosen if not one[0].startswith(REPORTING)])
     with _finding:
         slot = _slot(function, fixed, structure, types, settings)
     with slot.lock:

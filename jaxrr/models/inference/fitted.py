@@ -40,7 +40,11 @@ class Fitted:
         return self.posterior.structure.encoding
 
     def estimating(self, previous: bool) -> Posterior:
-        """Choose the model that gives estimates, for people with or without a previous answer."""
+        """Choose the model that gives estimates.
+
+        Args:
+            previous: whether the people to be predicted have a previous answer.
+        """
         fullest = self.stand_in or self.posterior
         return fullest if previous else self.without_previous or fullest
 
