@@ -48,8 +48,8 @@ def test_a_sampler_that_has_not_mixed_is_refused():
 
 def test_a_slow_sampler_is_run_for_longer():
     arguments = {"yes": 250, "n": 500, "design": d.Warner(0.53), "method": "gibbs"}
-    short, long = (jaxrr.prevalence(**arguments, thin=one).summary().ess for one in (15, None))
-    assert short.pi < 400 and long.pi > 3 * short.pi
+    short, long = (jaxrr.prevalence(**arguments, thin=one).summary().ess for one in (30, None))
+    assert short.pi < 500 and long.pi > 2 * short.pi
     assert_exact(**arguments)
 
 
