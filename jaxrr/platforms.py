@@ -86,6 +86,12 @@ def by_tuning(function: Callable[..., Any], *arguments: Any) -> dict[Tuning, Any
     return tuned(among_zeros, *arguments)
 
 
+def map_one(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Map over a first axis of length 1, without the loop or the batch that mapping would add."""
+    result = function(*jax.tree.map(lambda leaf: leaf[0], arguments))
+    return jax.tree.map(lambda leaf: leaf[None], result)
+
+
 def map_or_vmap(function: Callable[..., Any], *arguments: Any) -> Any:
     """`vmap`, or a loop on a CPU, where a batch only adds copies and a longer program."""
     function = jax.jit(function)  # so that both ways share one trace

@@ -18,7 +18,7 @@ from jaxrr.core.terms import INTERCEPT, Term
 
 # A sweep takes a step for each of these that the term's rarest answer is below.
 RARE_SHARES = {"indicators": (0.1, 0.04), "values": (0.02, 0.005)}
-MOST_STEPS = 2
+MOST_STEPS = max(map(len, RARE_SHARES.values()))
 MOST_LEVELS = 32  # of a valued term's factor; with more, moving one column at a time gains little
 
 

@@ -9,7 +9,7 @@ import jax
 from jaxtyping import PyTree
 
 from jaxrr.core.model import Model
-from jaxrr.platforms import map_or_vmap
+from jaxrr.platforms import map_one, map_or_vmap
 
 
 def systems(model: Model) -> int:
@@ -31,5 +31,5 @@ def joined(tree: PyTree) -> PyTree:
 def each_system(function: Callable[..., PyTree], *arguments: PyTree) -> PyTree:
     """The function of each system's arguments, which are on their first axis."""
     if len(jax.tree.leaves(arguments)[0]) == 1:
-        return jax.tree.map(lambda x: x[None], function(*jax.tree.map(lambda x: x[0], arguments)))
+        return map_one(function, *arguments)
     return map_or_vmap(function, *arguments)

@@ -16,7 +16,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
 from jaxrr.errors import InputError
-from jaxrr.platforms import Tuning, by_tuning, tuned
+from jaxrr.platforms import Tuning, by_tuning, map_one, tuned
 from jaxrr.random.pg_jumps import Line, add_jumps, lay_out
 from jaxrr.random.pg_series import LEAST_SHAPE, series
 from jaxrr.random.transforms import inverse_gaussian
@@ -129,7 +129,7 @@ def _in_blocks(tuning: Tuning, values: Array) -> Array:
 
 def _each_block(function: Callable[..., Any], *arguments: Any) -> Any:
     if len(jax.tree.leaves(arguments)[0]) == 1:  # which a loop would only copy
-        return jax.tree.map(lambda x: x[None], function(*jax.tree.map(lambda x: x[0], arguments)))
+        return map_one(function, *arguments)
     return lax.map(lambda block: function(*block), arguments)
 
 

@@ -16,6 +16,7 @@ from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import PyTree
 from threadpoolctl import ThreadpoolController
 
+from jaxrr.platforms import map_one
 from jaxrr.runner.limits import cores
 from jaxrr.runner.programs import on_cpu, program
 
@@ -50,8 +51,7 @@ def _over_jobs(function: Callable[..., PyTree], batch: PyTree, shared: tuple) ->
         if len(jax.tree.leaves(batch)[0]) > 1:
             return jax.vmap(lambda job: function(job, *shared))(batch)
         # A lone job keeps its conds and loops, which vmap would turn into selects.
-        result = function(jax.tree.map(lambda leaf: leaf[0], batch), *shared)
-        return jax.tree.map(lambda leaf: leaf[None], result)
+        return map_one(lambda job: function(job, *shared), batch)
 
     if jax.local_device_count() == 1:
         return on_device(batch, shared)
